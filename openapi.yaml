@@ -1,0 +1,501 @@
+openapi: 3.1.0
+info:
+  title: snapgate
+  version: 0.1.0
+  summary: SOFAJRaft and braft snapshots over HTTP.
+  description: |
+    Open a reader, download the files in its manifest and `__raft_snapshot_meta`, then release it.
+    The reader keeps its snapshot's bytes even if the Raft node deletes them meanwhile.
+
+    Except on the probes, a query parameter or body field that is unknown or repeated is a 400.
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+servers:
+  - url: /
+security:
+  - bearer: []
+  - {}
+tags:
+  - { name: readers, description: Pin a snapshot and copy it. }
+  - { name: admin, description: "Needs the admin token, or a direct request to a loopback gateway that has no tokens." }
+  - { name: gateway, description: Probes and this description. }
+
+paths:
+  /snapshots:
+    get:
+      operationId: listSnapshots
+      tags: [readers]
+      summary: List the snapshots on disk
+      parameters:
+        - name: store
+          in: query
+          description: Lists this store alone.
+          schema: { $ref: "#/components/schemas/StoreName" }
+          example: server1/snapshot
+      responses:
+        "200":
+          description: The snapshots, without their file lists.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Listing" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /readers:
+    post:
+      operationId: openReader
+      tags: [readers]
+      summary: Open a reader
+      requestBody:
+        description: Read as JSON whatever the `Content-Type`.
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/OpenRequest" }
+            examples:
+              newest: { value: { store: server1/snapshot } }
+              byIndex: { value: { store: server1/snapshot, index: 1 } }
+      responses:
+        "201":
+          description: The snapshot is pinned.
+          headers:
+            Location:
+              description: The manifest's `reader_uri`.
+              required: true
+              schema: { type: string, format: uri }
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Manifest" }
+          links:
+            manifest: { operationId: getReader, parameters: { id: "$response.body#/id" } }
+            meta: { operationId: getMeta, parameters: { id: "$response.body#/id" } }
+            firstFile:
+              operationId: getFile
+              parameters: { id: "$response.body#/id", name: "$response.body#/files/0/name" }
+            release: { operationId: releaseReader, parameters: { id: "$response.body#/id" } }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+    get:
+      operationId: listReaders
+      tags: [admin]
+      summary: List the open readers
+      responses:
+        "200":
+          description: Every open reader.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Readers" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+
+  /readers/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getReader
+      tags: [readers]
+      summary: Get the manifest and renew the lease
+      responses:
+        "200":
+          description: The manifest.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Manifest" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+    delete:
+      operationId: releaseReader
+      tags: [readers]
+      summary: Release a reader
+      responses: &release
+        "204": { description: Released. Downloads that have begun run to their end. }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+
+  /readers/{id}/meta:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getMeta
+      tags: [readers]
+      summary: Get the meta message
+      responses:
+        "200":
+          description: The `jraft.LocalSnapshotPbMeta` message without the file's framing.
+          content:
+            application/x-protobuf: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+
+  /files/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    delete:
+      operationId: releaseFiles
+      tags: [readers]
+      summary: Release a reader by its manifest's `uri`
+      responses: *release
+
+  /files/{id}/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - name: name
+        in: path
+        required: true
+        description: A name from the manifest, or `__raft_snapshot_meta`. Its slashes need no escaping.
+        schema: { type: string, minLength: 1 }
+        example: data
+      - name: offset
+        in: query
+        description: The first byte to send. From the file's size on, the body is empty.
+        schema: { type: integer, format: int64, minimum: 0, default: 0 }
+        example: 0
+      - name: count
+        in: query
+        description: The most bytes to send. By default, all that remain.
+        schema: { type: integer, format: int64, minimum: 1 }
+        example: 131072
+      - name: Range
+        in: header
+        description: One byte range (RFC 9110). Cannot be combined with `offset` or `count`.
+        schema: { type: string }
+      - name: If-Range
+        in: header
+        description: Honours `Range` only if this still matches the file.
+        schema: { type: string }
+    get:
+      operationId: getFile
+      tags: [readers]
+      summary: Download a file or a part of it
+      responses:
+        "200":
+          description: The bytes that `offset` and `count` select.
+          headers: &fileHeaders
+            X-Snapshot-Eof:
+              description: Whether the body reaches the end of the file.
+              required: true
+              schema: { type: boolean }
+            X-Snapshot-Read-Size:
+              description: Bytes in the body.
+              required: true
+              schema: { $ref: "#/components/schemas/Count" }
+            X-Snapshot-File-Size:
+              description: Bytes in the whole file.
+              required: true
+              schema: { $ref: "#/components/schemas/Count" }
+            ETag:
+              required: true
+              schema: { type: string }
+            Content-Range:
+              description: Sent with 206.
+              schema: { type: string }
+          content:
+            application/octet-stream: {}
+        "206":
+          description: The bytes that `Range` selects.
+          headers: *fileHeaders
+          content:
+            application/octet-stream: {}
+        "304": { description: The client's copy is current. }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "412": { $ref: "#/components/responses/PreconditionFailed" }
+        "416": { $ref: "#/components/responses/Unsatisfiable" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+    head:
+      operationId: headFile
+      tags: [readers]
+      summary: Get the headers of a download
+      responses:
+        "200": { description: "As for GET, without the body.", headers: *fileHeaders }
+        "206": { description: "As for GET, without the body.", headers: *fileHeaders }
+        "304": { description: The client's copy is current. }
+        4XX: { description: "As for GET, without the body." }
+        5XX: { description: "As for GET, without the body." }
+
+  /throttle:
+    get:
+      operationId: getThrottle
+      tags: [admin]
+      summary: Get the rate limit
+      responses:
+        "200": { $ref: "#/components/responses/Throttle" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+    put:
+      operationId: setThrottle
+      tags: [admin]
+      summary: Change the rate limit, for running downloads too
+      requestBody:
+        required: true
+        description: Read as JSON whatever the `Content-Type`.
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Throttle" }
+            examples:
+              limited: { value: { bytes_per_second: 52428800 } }
+              unlimited: { value: { bytes_per_second: null } }
+      responses:
+        "200": { $ref: "#/components/responses/Throttle" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [gateway]
+      summary: Liveness probe
+      security: []
+      responses: &health
+        "200": { description: The process is serving. }
+    head:
+      operationId: headHealth
+      tags: [gateway]
+      summary: Liveness probe
+      security: []
+      responses: *health
+
+  /readyz:
+    parameters:
+      - name: min_index
+        in: query
+        description: Ready only with a complete snapshot of this index or a later one.
+        schema: { $ref: "#/components/schemas/Count" }
+        example: 1
+      - name: store
+        in: query
+        description: The store that `min_index` applies to.
+        schema: { $ref: "#/components/schemas/StoreName" }
+    get:
+      operationId: getReadiness
+      tags: [gateway]
+      summary: Readiness probe
+      security: []
+      responses: &readiness
+        "200": { description: The root is readable and the gateway accepts readers. }
+        "400": { description: "`min_index` is not a number." }
+        "503": { description: "The root is unreadable, the gateway is stopping, or no snapshot is new enough." }
+    head:
+      operationId: headReadiness
+      tags: [gateway]
+      summary: Readiness probe
+      security: []
+      responses: *readiness
+
+  /openapi.yaml:
+    get:
+      operationId: getOpenApi
+      tags: [gateway]
+      summary: Get this description
+      responses:
+        "200":
+          description: This file.
+          content:
+            application/yaml: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+
+components:
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: The content of `--token-file` or `--admin-token-file`.
+
+  parameters:
+    Id:
+      name: id
+      in: path
+      required: true
+      schema: { $ref: "#/components/schemas/ReaderId" }
+      example: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
+
+  headers:
+    RetryAfter:
+      description: Seconds to wait before trying again.
+      required: true
+      schema: { $ref: "#/components/schemas/Count" }
+
+  responses:
+    Throttle:
+      description: The limit in force.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Throttle" }
+    BadRequest:
+      description: "`EREQUEST`: a bad parameter or body, or no `store` when there are several."
+      content: &problem
+        application/problem+json:
+          schema: { $ref: "#/components/schemas/Problem" }
+    Unauthorized:
+      description: "`EACCES`: the token is missing or wrong."
+      content: *problem
+    Forbidden:
+      description: "`EPERM`: not an admin, or a foreign `Host` or `Origin`."
+      content: *problem
+    NotFound:
+      description: "`ENOENT`: the store, snapshot, reader or file does not exist."
+      content: *problem
+    Stale:
+      description: "`ESTALE`: the file was modified after it was pinned. Open a new reader."
+      content: *problem
+    PreconditionFailed:
+      description: "`EREQUEST`: a conditional header does not hold."
+      content: *problem
+    TooLarge:
+      description: "`EREQUEST`: the request body is too long."
+      content: *problem
+    Unsatisfiable:
+      description: "`EREQUEST`: `Range` selects no byte of the file."
+      content: *problem
+    TooManyWaiting:
+      description: "`EAGAIN`: too many of this reader's downloads are waiting on the throttle."
+      headers: &retry
+        Retry-After: { $ref: "#/components/headers/RetryAfter" }
+      content: *problem
+    Unreadable:
+      description: "`EIO`: the snapshot is damaged or a read failed."
+      content: *problem
+    Unavailable:
+      description: "`EBUSY`: the disk queue or the reader table is full. `ESTOP`: the gateway is stopping."
+      headers: *retry
+      content: *problem
+
+  schemas:
+    Count: { type: integer, minimum: 0 }
+    ReaderId: { type: string, pattern: "^[0-9a-f]{32}$" }
+    StoreName:
+      type: string
+      description: A store's path from the root, or `.` for the root itself.
+    Peers: { type: array, items: { type: string } }
+
+    OpenRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        store:
+          type: [string, "null"]
+          description: May be left out when the root has one store.
+        index:
+          type: [integer, "null"]
+          format: int64
+          minimum: 0
+          description: The snapshot's index. By default, the highest.
+
+    Snapshot:
+      type: object
+      required: [store, directory, format, last_included_index, last_included_term,
+                 peers, old_peers, learners, old_learners, size]
+      properties:
+        store: { $ref: "#/components/schemas/StoreName" }
+        directory: { type: string }
+        format: { type: string, enum: [jraft, braft] }
+        last_included_index: { type: integer, format: int64 }
+        last_included_term: { type: integer, format: int64 }
+        peers: { $ref: "#/components/schemas/Peers" }
+        old_peers: { $ref: "#/components/schemas/Peers" }
+        learners: { $ref: "#/components/schemas/Peers" }
+        old_learners: { $ref: "#/components/schemas/Peers" }
+        size: { $ref: "#/components/schemas/Count", description: Bytes in the listed files. }
+
+    File:
+      type: object
+      additionalProperties: false
+      required: [name, size, mode, source, checksum, user_meta]
+      properties:
+        name: { type: string, minLength: 1, description: A relative path inside the snapshot. }
+        size: { $ref: "#/components/schemas/Count" }
+        mode: { type: string, pattern: "^[0-7]{4}$" }
+        source: { type: string, enum: [local, reference] }
+        checksum: { type: [string, "null"], description: "The application's own, passed on unchecked." }
+        user_meta: { type: [string, "null"], contentEncoding: base64 }
+
+    Manifest:
+      type: object
+      allOf:
+        - $ref: "#/components/schemas/Snapshot"
+      unevaluatedProperties: false
+      required: [id, uri, reader_uri, lease_seconds, files]
+      properties:
+        id: { $ref: "#/components/schemas/ReaderId" }
+        uri: { type: string, format: uri, description: "A file's URL is `{uri}/{name}`." }
+        reader_uri: { type: string, format: uri }
+        lease_seconds: { type: number, minimum: 0, description: Idle time after which the reader is released. }
+        files: { type: array, items: { $ref: "#/components/schemas/File" } }
+      examples:
+        - id: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
+          uri: http://127.0.0.1:8080/files/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
+          reader_uri: http://127.0.0.1:8080/readers/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
+          lease_seconds: 300
+          store: server1/snapshot
+          directory: snapshot_1
+          format: jraft
+          last_included_index: 1
+          last_included_term: 1
+          peers: ["127.0.0.1:8081", "127.0.0.1:8082", "127.0.0.1:8083"]
+          old_peers: []
+          learners: []
+          old_learners: []
+          size: 1
+          files:
+            - { name: data, size: 1, mode: "0644", source: local, checksum: null, user_meta: null }
+
+    Listing:
+      type: object
+      required: [snapshots]
+      properties:
+        snapshots: { type: array, items: { $ref: "#/components/schemas/Snapshot" } }
+
+    Readers:
+      type: object
+      required: [readers]
+      properties:
+        readers: { type: array, items: { type: object } }
+
+    Throttle:
+      type: object
+      additionalProperties: false
+      required: [bytes_per_second]
+      properties:
+        bytes_per_second:
+          type: [integer, "null"]
+          minimum: 0
+          maximum: 18446744073709551615
+          description: Shared by all readers. `null` or 0 removes the limit.
+      examples:
+        - bytes_per_second: 52428800
+
+    Problem:
+      type: object
+      description: RFC 9457, extended with JRaft's `RaftError` name and number.
+      required: [title, status, detail, code, errno]
+      properties:
+        type: { type: string }
+        title: { type: string }
+        status: { type: integer, minimum: 400, maximum: 599 }
+        detail: { type: string }
+        code: { type: string, enum: [EREQUEST, ESTOP, EAGAIN, EPERM, EBUSY, ESTALE, ENOENT, EIO, EACCES] }
+        errno: { type: integer, enum: [1000, 1001, 1002, 1008, 1009, 1011, 1012, 1014, 1016] }
