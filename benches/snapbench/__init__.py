@@ -1,0 +1,1 @@
+"""Benchmarks of snapgate. `suites` holds what is measured; the other modules are the rig."""

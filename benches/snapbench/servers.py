@@ -1,0 +1,114 @@
+"""snapgate and nginx, each serving one data set on loopback."""
+
+import json
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urlsplit
+
+from .datasets import Dataset
+from .lab import Lab
+from .process import PATIENCE, Process, spawn
+from .tools import NGINX
+
+HOST = "127.0.0.1"
+
+# One process, since it gets one core; its CPU time is then the whole server's.
+NGINX_CONF = """
+daemon off;
+master_process off;
+# Read only when run as root, where the default names a group that Debian lacks.
+user root;
+pid nginx.pid;
+error_log stderr warn;
+events {{ worker_connections 4096; multi_accept on; }}
+http {{
+    access_log off;
+    sendfile on;
+    sendfile_max_chunk 0;
+    tcp_nopush on;
+    tcp_nodelay on;
+    keepalive_requests 1000000000;
+    open_file_cache max=100000 inactive=1h;
+    open_file_cache_valid 1h;
+    default_type application/octet-stream;
+    client_body_temp_path temp;
+    proxy_temp_path temp;
+    fastcgi_temp_path temp;
+    uwsgi_temp_path temp;
+    scgi_temp_path temp;
+    server {{ listen {host}:{port} backlog=4096; root "{root}"; }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Server:
+    process: Process
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def connect(self) -> HTTPConnection:
+        return HTTPConnection(HOST, self.port, timeout=PATIENCE)
+
+    def request(
+        self, method: str, path: str, status: int = 200, headers: dict[str, str] | None = None
+    ) -> bytes:
+        """The body of one request on a connection of its own. Any other status is an error."""
+        try:
+            with closing(self.connect()) as connection:
+                connection.request(method, path, headers=headers or {})
+                response = connection.getresponse()
+                body = response.read()
+        except (OSError, HTTPException) as error:
+            raise self.process.failure(f"failed {method} {path}: {error!r}") from error
+        if response.status != status:
+            raise self.process.failure(
+                f"answered {method} {path} with {response.status}, not {status}: {body[:300]!r}"
+            )
+        return body
+
+    def open_files(self) -> str:
+        """The URL path under which the snapshot's files are served."""
+        return ""
+
+
+class Gateway(Server):
+    def open_files(self) -> str:
+        """Open a new reader."""
+        uri: str = json.loads(self.request("POST", "/readers", status=201))["uri"]
+        return urlsplit(uri).path
+
+
+@contextmanager
+def snapgate(
+    lab: Lab, data: Dataset, core: int | None, flags: Sequence[str] = ()
+) -> Iterator[Gateway]:
+    command = [str(lab.binary), "serve", str(data.store), "--listen", f"{HOST}:0", *flags]
+    with spawn("snapgate", command, lab.directory("snapgate"), core) as process:
+
+        def ports() -> list[str]:
+            return re.findall(rf"://{re.escape(HOST)}:(\d+)\D", process.output())
+
+        process.wait_until(ports, "printed its URL")
+        yield Gateway(process, int(ports()[0]))
+
+
+@contextmanager
+def nginx(lab: Lab, data: Dataset, core: int | None) -> Iterator[Server]:
+    home = lab.directory("nginx")
+    with socket.create_server((HOST, 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    conf = home / "nginx.conf"
+    conf.write_text(NGINX_CONF.format(host=HOST, port=port, root=data.snapshot))
+    command = [str(NGINX.install()), "-p", str(home), "-c", str(conf), "-e", "stderr"]
+    with spawn("nginx", command, home, core) as process:
+        # nginx writes this file once its sockets listen.
+        process.wait_until((home / "nginx.pid").exists, "listened")
+        yield Server(process, port)

@@ -1,0 +1,48 @@
+"""Serving from the page cache beside nginx: the server on one core and wrk on another."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ..case import Case
+from ..datasets import MIB
+from ..lab import Lab
+from ..report import Row, Series, Target
+from ..sampling import interleave
+from ..servers import nginx, snapgate
+from ..tools import NGINX, WRK
+from ..workloads import WORKLOADS, Workload
+from ..wrk import Burst, Load
+
+# wrk stops on a tenth of a second, so these become 0.4 s and 0.1 s.
+BURST_SECONDS = 0.35
+WARM_UP_SECONDS = 0.05
+
+
+def measure(workload: Workload, lab: Lab) -> list[Row]:
+    data = lab.dataset(workload.shape)
+    with snapgate(lab, data, lab.server_core) as gateway, nginx(lab, data, lab.server_core) as peer:
+        loads = [Load(lab, server, workload) for server in (gateway, peer)]
+        for load in loads:
+            load.burst(WARM_UP_SECONDS)
+        bursts = [partial(load.burst, BURST_SECONDS) for load in loads]
+        ours, theirs = interleave(bursts, rounds=5 if lab.quick else 15)
+
+    def row(what: str, unit: str, figure: Callable[[Burst], float], target: Target) -> Row:
+        rival = Series("nginx", list(map(figure, theirs)))
+        return Row(f"Serve {workload.title}: {what}", unit, list(map(figure, ours)), target, rival)
+
+    unit, size = ("MB/s", 10**6) if workload.body_size > MIB else ("req/s", workload.body_size)
+    return [
+        row("rate", unit, lambda burst: burst.bytes_per_second / size, Target("at least", 1)),
+        row("server CPU", "ms/GB", _cpu_ms_per_gb, Target("at most", 1)),
+    ]
+
+
+def _cpu_ms_per_gb(burst: Burst) -> float:
+    return burst.server_cpu_seconds * 1e3 / (burst.body_bytes / 1e9)
+
+
+CASES = [
+    Case(f"serve/{name}", partial(measure, workload), (WRK, NGINX))
+    for name, workload in WORKLOADS.items()
+]
