@@ -1,0 +1,7 @@
+//! Compiles `proto/` in Rust, so that building needs no `protoc`.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    prost_build::compile_fds(protox::compile(["snapshot.proto"], ["proto"])?)?;
+    Ok(())
+}

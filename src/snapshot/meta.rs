@@ -1,0 +1,249 @@
+//! The meta file, in JRaft's and braft's framing.
+//!
+//! Forks add fields that prost would drop, so a [`Meta`] keeps the bytes it was parsed from and
+//! those are what gets served and copied.
+
+use std::{collections::HashSet, fmt};
+
+use bytes::{Buf, Bytes};
+use prost::{DecodeError, Message, encoding};
+use serde::{Deserialize, Serialize};
+
+use super::{FileName, name::NameError, proto};
+
+pub const META_FILE: &str = "__raft_snapshot_meta";
+pub const MAX_META_BYTES: u64 = 32 << 20;
+pub const MAX_FILES: usize = 250_000;
+const MESSAGE_NAME: &str = "jraft.LocalSnapshotPbMeta";
+
+/// Which Raft library wrote a snapshot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Jraft,
+    Braft,
+}
+
+impl Format {
+    /// Frames a message as this library's `ProtoBufFile` does. Only JRaft writes the name.
+    pub(super) fn frame(self, name: &str, message: &[u8]) -> Vec<u8> {
+        let name = (self == Self::Jraft).then_some(name.as_bytes());
+        let parts = name.into_iter().chain([message]);
+        parts
+            .flat_map(|part| [&(part.len() as u32).to_be_bytes(), part].concat())
+            .collect()
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Jraft => "jraft",
+            Self::Braft => "braft",
+        })
+    }
+}
+
+/// A position in the Raft log. Orders by term, then index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogId {
+    pub term: u64,
+    pub index: u64,
+}
+
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "index {}, term {}", self.index, self.term)
+    }
+}
+
+/// Why a meta file cannot be used, worded to follow the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum MetaError {
+    #[error("is empty")]
+    Empty,
+    #[error("is larger than the limit of 32 MiB")]
+    TooLarge,
+    #[error("has more entries than the limit of {MAX_FILES} files")]
+    TooManyFiles,
+    #[error("is truncated, or is not a JRaft or braft meta file")]
+    Truncated,
+    #[error("is not a JRaft or braft snapshot meta: {0}")]
+    Foreign(#[from] DecodeError),
+    #[error("holds a {0}, not a snapshot meta")]
+    OtherMessage(String),
+    #[error("has no valid index and term")]
+    NoLogId,
+    #[error("lists {:?}, which {}", .0.name, .0.fault)]
+    Name(#[from] NameError),
+}
+
+/// One entry of the file table.
+#[derive(Debug)]
+pub struct Listed {
+    pub name: FileName,
+    pub reference: bool,
+    pub checksum: Option<String>,
+    pub user_meta: Option<Vec<u8>>,
+}
+
+#[derive(Debug)]
+pub struct Meta {
+    /// The whole file.
+    pub framed: Bytes,
+    /// The bare `LocalSnapshotPbMeta`.
+    pub message: Bytes,
+    pub format: Format,
+    pub log_id: LogId,
+    /// The peers and learners, old and new.
+    pub members: proto::SnapshotMeta,
+    /// Each listed file once, in the meta's order.
+    pub files: Vec<Listed>,
+}
+
+impl Meta {
+    pub fn parse(framed: Bytes) -> Result<Self, MetaError> {
+        if framed.is_empty() {
+            return Err(MetaError::Empty);
+        }
+        let mut rest = framed.clone();
+        let first = take_part(&mut rest)?;
+        let (format, message) = if first == MESSAGE_NAME {
+            (Format::Jraft, take_part(&mut rest)?)
+        } else if first.starts_with(b"jraft.") && first.len() < 100 {
+            return Err(MetaError::OtherMessage(first.escape_ascii().to_string()));
+        } else {
+            (Format::Braft, first)
+        };
+        check_entry_count(&message)?;
+        let decoded = proto::LocalSnapshotPbMeta::decode(&message[..])?;
+        let members = decoded.meta.ok_or(MetaError::NoLogId)?;
+        let unsigned = |n: i64| u64::try_from(n).map_err(|_| MetaError::NoLogId);
+        Ok(Self {
+            log_id: LogId {
+                term: unsigned(members.last_included_term)?,
+                index: unsigned(members.last_included_index)?,
+            },
+            files: file_table(decoded.files)?,
+            framed,
+            message,
+            format,
+            members,
+        })
+    }
+
+    /// The meta file of a new snapshot.
+    pub fn encode(format: Format, id: LogId, peers: &[String], files: &[FileName]) -> Vec<u8> {
+        let file = |name: &FileName| proto::local_snapshot_pb_meta::File {
+            name: name.to_string(),
+            meta: Some(proto::LocalFileMeta::default()),
+        };
+        let message = proto::LocalSnapshotPbMeta {
+            meta: Some(members(id, peers)),
+            files: files.iter().map(file).collect(),
+        };
+        format.frame(MESSAGE_NAME, &message.encode_to_vec())
+    }
+}
+
+fn members(id: LogId, peers: &[String]) -> proto::SnapshotMeta {
+    proto::SnapshotMeta {
+        last_included_index: id.index as i64,
+        last_included_term: id.term as i64,
+        peers: peers.to_vec(),
+        ..Default::default()
+    }
+}
+
+fn take_part(rest: &mut Bytes) -> Result<Bytes, MetaError> {
+    match rest.try_get_u32() {
+        Ok(length) if length as usize <= rest.len() => Ok(rest.split_to(length as usize)),
+        _ => Err(MetaError::Truncated),
+    }
+}
+
+/// A protobuf field as it stands in a message.
+struct Field<'a> {
+    number: u32,
+    /// What follows the key, with its length prefix if it has one.
+    value: &'a [u8],
+}
+
+fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, DecodeError>> {
+    std::iter::from_fn(move || {
+        (!rest.is_empty()).then(|| {
+            let (number, kind) = encoding::decode_key(&mut rest)?;
+            let value = rest;
+            encoding::skip_field(kind, number, &mut rest, Default::default())?;
+            let value = &value[..value.len() - rest.len()];
+            Ok(Field { number, value })
+        })
+    })
+}
+
+/// Counts before decoding, since a two-byte entry decodes to a hundred bytes.
+fn check_entry_count(message: &[u8]) -> Result<(), MetaError> {
+    let (mut files, mut members) = (0, 0);
+    for field in fields(message) {
+        let Field { number, mut value } = field?;
+        if number == 1 {
+            prost::decode_length_delimiter(&mut value)?;
+            members += fields(value).take(MAX_FILES + 1).count();
+        } else {
+            files += 1;
+        }
+        if files.max(members) > MAX_FILES {
+            return Err(MetaError::TooManyFiles);
+        }
+    }
+    Ok(())
+}
+
+fn file_table(files: Vec<proto::local_snapshot_pb_meta::File>) -> Result<Vec<Listed>, NameError> {
+    let mut seen = HashSet::from([FileName::meta()]);
+    let mut table = Vec::with_capacity(files.len());
+    for file in files {
+        let name: FileName = file.name.parse()?;
+        let meta = file.meta.unwrap_or_default();
+        if seen.insert(name.clone()) {
+            table.push(Listed {
+                name,
+                reference: meta.source() == proto::FileSource::Reference,
+                checksum: meta.checksum,
+                user_meta: meta.user_meta,
+            });
+        }
+    }
+    Ok(table)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(format: Format) -> Vec<u8> {
+        let id = LogId { term: 9, index: 4 };
+        Meta::encode(format, id, &["a:1".into()], &["data".parse().unwrap()])
+    }
+
+    #[test]
+    fn every_truncation_is_refused() {
+        for whole in [sample(Format::Jraft), sample(Format::Braft)] {
+            for end in 0..whole.len() {
+                assert!(Meta::parse(whole[..end].to_vec().into()).is_err(), "{end}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_flood_of_tiny_entries_is_refused_before_decoding() {
+        let framed = Format::Braft.frame("", &[0x12, 0].repeat(MAX_FILES + 1));
+        let refusal = Meta::parse(framed.into());
+        assert!(matches!(refusal, Err(MetaError::TooManyFiles)));
+    }
+
+    #[test]
+    fn log_ids_order_by_term_first() {
+        assert!(LogId { term: 2, index: 1 } > LogId { term: 1, index: 9 });
+    }
+}

@@ -1,0 +1,116 @@
+//! One snapshot directory, held open so that every file comes from the same one.
+
+use std::{
+    fs::File,
+    io::Read,
+    os::fd::{AsFd, OwnedFd},
+};
+
+use super::{
+    DirName, Error, FileName, Identity, Meta, Problem, Stat, StoreName, beneath,
+    error::Fault,
+    meta::{MAX_META_BYTES, MetaError},
+};
+
+/// A snapshot whose meta has been read. Its listed files may yet turn out to be missing.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub store: StoreName,
+    pub directory: DirName,
+    pub meta: Meta,
+    /// Of the meta file.
+    pub identity: Identity,
+    handle: OwnedFd,
+}
+
+/// A snapshot whose listed files were all found.
+#[derive(Debug)]
+pub struct Summary {
+    pub store: StoreName,
+    pub directory: DirName,
+    pub meta: Meta,
+    /// One for each of the meta's files.
+    pub stats: Vec<Stat>,
+}
+
+impl Summary {
+    pub fn size(&self) -> u64 {
+        self.stats.iter().map(Stat::size).sum()
+    }
+}
+
+impl Snapshot {
+    pub(super) fn new(
+        store: StoreName,
+        directory: DirName,
+        handle: OwnedFd,
+    ) -> Result<Self, Error> {
+        match read_meta(&handle) {
+            Ok((meta, identity)) => Ok(Self {
+                store,
+                directory,
+                meta,
+                identity,
+                handle,
+            }),
+            Err(problem) => Err(Error::Broken {
+                store,
+                directory,
+                problem,
+            }),
+        }
+    }
+
+    /// Opens a listed file, or the meta file.
+    pub fn open_file(&self, name: &FileName) -> Result<(File, Stat), Error> {
+        beneath::file(self.handle.as_fd(), name).map_err(|fault| self.broken(name, fault))
+    }
+
+    /// Looks at each listed file.
+    pub fn stats(&self) -> Result<Vec<Stat>, Error> {
+        let stat = |name| beneath::stat(self.handle.as_fd(), name);
+        let names = self.meta.files.iter().map(|listed| &listed.name);
+        names
+            .map(|name| stat(name).map_err(|fault| self.broken(name, fault)))
+            .collect()
+    }
+
+    pub fn summarize(self) -> Result<Summary, Error> {
+        let stats = self.stats()?;
+        Ok(self.into_summary(stats))
+    }
+
+    pub fn into_summary(self, stats: Vec<Stat>) -> Summary {
+        Summary {
+            store: self.store,
+            directory: self.directory,
+            meta: self.meta,
+            stats,
+        }
+    }
+
+    fn broken(&self, name: &FileName, fault: Fault) -> Error {
+        Error::Broken {
+            store: self.store.clone(),
+            directory: self.directory.clone(),
+            problem: Problem::Listed(name.clone(), fault),
+        }
+    }
+}
+
+pub(super) fn read_meta(directory: &OwnedFd) -> Result<(Meta, Identity), Problem> {
+    let opened = beneath::file(directory.as_fd(), &FileName::meta());
+    let (file, stat) = opened.map_err(Problem::MetaFile)?;
+    Ok((Meta::read(file)?, stat.identity))
+}
+
+impl Meta {
+    pub fn read(file: File) -> Result<Self, Problem> {
+        let mut framed = Vec::new();
+        let read = file.take(MAX_META_BYTES + 1).read_to_end(&mut framed);
+        match read.map_err(|cause| Problem::MetaFile(Fault::Unreadable(cause)))? as u64 {
+            0..=MAX_META_BYTES => Self::parse(framed.into()).map_err(Problem::Meta),
+            _ => Err(Problem::Meta(MetaError::TooLarge)),
+        }
+    }
+}
