@@ -1,0 +1,245 @@
+//! Deciding who may send how much, and when.
+//!
+//! Shares take turns in a FIFO line. A turn comes when everything sent so far is paid for, and
+//! allows one quantum, which the share may spend over several small answers. Only spent bytes are
+//! paid for, so a share that leaves early wastes nothing.
+//!
+//! Lock order: a share's allowance, the line, then the ledger. None is held across a socket write.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Mutex, Notify},
+    time::{Instant, sleep_until},
+};
+
+use super::Rate;
+
+/// How far senders may catch up after a late wake-up, which is also the largest burst.
+const SLACK: Duration = Duration::from_millis(20);
+/// An allowance lapses, so that idle shares cannot save up a burst between them.
+const ALLOWANCE_LIFE: Duration = Duration::from_millis(100);
+
+/// One rate, shared out among [`Share`]s. Clones control the same throttle.
+#[derive(Debug, Clone)]
+pub struct Throttle(Arc<Pacer>);
+
+#[derive(Debug)]
+struct Pacer {
+    rate: AtomicU64,
+    rate_changed: Notify,
+    line: Mutex<()>,
+    /// The ledger: when the bytes sent so far are paid for.
+    paid_until: parking_lot::Mutex<Instant>,
+    waiting: AtomicUsize,
+}
+
+/// One client's equal part of a [`Throttle`]. Clones are the same part.
+#[derive(Debug, Clone)]
+pub struct Share(Arc<Part>);
+
+#[derive(Debug)]
+struct Part {
+    throttle: Throttle,
+    allowance: Mutex<(u64, Instant)>,
+    waiting: AtomicUsize,
+}
+
+impl Throttle {
+    /// A throttle with no shares yet.
+    pub fn new(rate: Rate) -> Self {
+        Self(Arc::new(Pacer {
+            rate: AtomicU64::new(rate.bytes_per_second().unwrap_or(0)),
+            rate_changed: Notify::new(),
+            line: Mutex::new(()),
+            paid_until: parking_lot::Mutex::new(Instant::now()),
+            waiting: AtomicUsize::new(0),
+        }))
+    }
+
+    /// The rate now in force.
+    pub fn rate(&self) -> Rate {
+        Rate::new(self.0.rate.load(Relaxed))
+    }
+
+    /// Changes the rate, also for bodies under way.
+    pub fn set_rate(&self, rate: Rate) {
+        let pacer = &self.0;
+        let mut paid_until = pacer.paid_until.lock();
+        pacer
+            .rate
+            .store(rate.bytes_per_second().unwrap_or(0), Relaxed);
+        *paid_until = Instant::now();
+        pacer.rate_changed.notify_waiters();
+    }
+
+    /// A new share, equal to every other.
+    pub fn share(&self) -> Share {
+        Share(Arc::new(Part {
+            throttle: self.clone(),
+            allowance: Mutex::new((0, Instant::now())),
+            waiting: AtomicUsize::new(0),
+        }))
+    }
+
+    /// How many bodies are waiting for their turn.
+    pub fn waiting(&self) -> usize {
+        self.0.waiting.load(Relaxed)
+    }
+
+    /// Waits for a turn, and returns the bytes that it allows.
+    async fn turn(&self) -> u64 {
+        let _head_of_the_line = self.0.line.lock().await;
+        loop {
+            let changed = self.0.rate_changed.notified();
+            let Some(rate) = self.rate().bytes_per_second() else {
+                return quantum(u64::MAX);
+            };
+            let paid_until = *self.0.paid_until.lock();
+            if paid_until <= Instant::now() {
+                return quantum(rate);
+            }
+            tokio::select! {
+                () = sleep_until(paid_until) => {}
+                () = changed => {}
+            }
+        }
+    }
+
+    fn pay(&self, bytes: u64) {
+        let mut paid_until = self.0.paid_until.lock();
+        if let Some(rate) = self.rate().bytes_per_second() {
+            let now = Instant::now();
+            let earliest = now.checked_sub(SLACK).unwrap_or(now);
+            let cost = Duration::from_secs_f64(bytes as f64 / rate as f64);
+            *paid_until = earliest.max(*paid_until) + cost;
+        }
+    }
+}
+
+/// Five milliseconds' worth, but at low rates up to a tenth of a second's, to fill a packet.
+fn quantum(rate: u64) -> u64 {
+    (rate / 200).max((rate / 10).min(1024)).clamp(1, 2 << 20)
+}
+
+impl Share {
+    /// Waits until `bytes` may be sent or read.
+    pub async fn pace(&self, mut bytes: u64) {
+        while bytes > 0 && self.is_limited() {
+            bytes -= self.grant(bytes).await;
+        }
+    }
+
+    /// How many of this share's bodies are waiting for their turn.
+    pub fn waiting(&self) -> usize {
+        self.0.waiting.load(Relaxed)
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.0.throttle.rate() != Rate::OFF
+    }
+
+    /// Waits until some of `wanted` bytes may be sent, and returns how many.
+    pub(super) async fn grant(&self, wanted: u64) -> u64 {
+        let Part { throttle, .. } = &*self.0;
+        let _counted = Waiting::count([&self.0.waiting, &throttle.0.waiting]);
+        let mut allowance = self.0.allowance.lock().await;
+        let (left, granted_at) = &mut *allowance;
+        if *left == 0 || granted_at.elapsed() > ALLOWANCE_LIFE {
+            *left = throttle.turn().await;
+            *granted_at = Instant::now();
+        }
+        // The rate may have dropped since the turn.
+        let most = quantum(throttle.rate().bytes_per_second().unwrap_or(u64::MAX));
+        let granted = wanted.min(*left).min(most);
+        *left = (*left).min(most) - granted;
+        throttle.pay(granted);
+        granted
+    }
+}
+
+struct Waiting<'a>([&'a AtomicUsize; 2]);
+
+impl<'a> Waiting<'a> {
+    fn count(counters: [&'a AtomicUsize; 2]) -> Self {
+        for counter in counters {
+            counter.fetch_add(1, Relaxed);
+        }
+        Self(counters)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        for counter in self.0 {
+            counter.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// Sends `piece` bytes at a time on each of `connections`, for ever, and counts them.
+    fn sender(throttle: &Throttle, connections: usize, piece: u64) -> Arc<AtomicU64> {
+        let (share, sent) = (throttle.share(), Arc::new(AtomicU64::new(0)));
+        for _ in 0..connections {
+            let (share, sent) = (share.clone(), sent.clone());
+            tokio::spawn(async move {
+                loop {
+                    sent.fetch_add(share.grant(piece).await, Relaxed);
+                }
+            });
+        }
+        sent
+    }
+
+    fn assert_near(sent: &AtomicU64, expected: u64) {
+        let sent = sent.swap(0, Relaxed);
+        assert!(
+            sent.abs_diff(expected) <= expected / 50,
+            "{sent} of {expected}"
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn shares_are_equal_whatever_their_connections_and_piece_sizes() {
+        let throttle = Throttle::new(Rate::new(30 << 20));
+        let shapes = [(1, 1 << 20), (16, 1 << 20), (1, 16 << 10)];
+        let senders = shapes.map(|(connections, piece)| sender(&throttle, connections, piece));
+        sleep(Duration::from_secs(5)).await;
+        for sent in senders {
+            assert_near(&sent, 50 << 20);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_rate_applies_to_senders_under_way() {
+        let throttle = Throttle::new(Rate::new(1000));
+        let sent = sender(&throttle, 2, 1 << 20);
+        sleep(Duration::from_secs(10)).await;
+        assert_near(&sent, 10_000);
+        throttle.set_rate(Rate::new(8 << 20));
+        sleep(Duration::from_secs(1)).await;
+        assert_near(&sent, 8 << 20);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn shares_that_leave_early_waste_nothing() {
+        let throttle = Throttle::new(Rate::new(1 << 20));
+        let started = Instant::now();
+        for _ in 0..1000 {
+            throttle.share().pace(10).await;
+        }
+        assert!(started.elapsed() < Duration::from_millis(20));
+    }
+}
