@@ -1,0 +1,83 @@
+//! Dividing the process's descriptors between pins and sockets.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const MAX_CONNECTIONS: usize = 4096;
+/// For directories being searched, the runtime, logs and credentials.
+const SPARE: usize = 256;
+
+#[derive(Debug)]
+pub struct Descriptors {
+    /// `RLIMIT_NOFILE`.
+    pub limit: usize,
+    pub for_connections: usize,
+    pub for_pins: usize,
+    pinned: AtomicUsize,
+    closing: AtomicUsize,
+}
+
+impl Descriptors {
+    /// Raises the soft limit to the hard one. Best called before any thread starts: the table is
+    /// grown here, and in a threaded process each doubling stalls for an RCU grace period.
+    pub fn raise_limit() {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let current = maximum;
+        // If either call fails the gateway still works, within the limit that it finds.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+        let highest = maximum.unwrap_or(u64::MAX).min(1 << 16) as i32 - 1;
+        let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest);
+    }
+
+    pub fn of_this_process() -> Self {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
+        let for_connections = MAX_CONNECTIONS.min(limit / 4);
+        Self {
+            limit,
+            for_connections,
+            for_pins: limit - for_connections - SPARE.min(limit / 4),
+            pinned: AtomicUsize::new(0),
+            closing: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) fn reserve(self: &Arc<Self>, count: usize) -> Option<Reservation> {
+        let fits = |pinned: usize| Some(pinned + count).filter(|sum| *sum <= self.for_pins);
+        self.pinned.fetch_update(SeqCst, SeqCst, fits).ok()?;
+        Some(Reservation(self.clone(), count))
+    }
+
+    /// Whether some are about to be given back.
+    pub(super) fn any_closing(&self) -> bool {
+        self.closing.load(SeqCst) > 0
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Reservation(Arc<Descriptors>, usize);
+
+impl Reservation {
+    /// Drops `files` off the runtime, since closing a large deleted file frees its blocks.
+    pub(super) fn close(self, files: impl Send + 'static) {
+        let descriptors = self.0.clone();
+        descriptors.closing.fetch_add(1, SeqCst);
+        let close = move || {
+            drop((files, self));
+            descriptors.closing.fetch_sub(1, SeqCst);
+        };
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(close)),
+            Err(_) => close(),
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.pinned.fetch_sub(self.1, SeqCst);
+    }
+}

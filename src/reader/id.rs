@@ -1,0 +1,43 @@
+//! A reader's id.
+
+use std::{fmt, str::FromStr};
+
+use rustix::rand::{GetRandomFlags, getrandom};
+
+/// 128 random bits, written in hex.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ReaderId([u8; 16]);
+
+impl ReaderId {
+    pub fn random() -> Self {
+        let mut bits = [0; 16];
+        rustix::io::retry_on_intr(|| getrandom(&mut bits, GetRandomFlags::empty()))
+            .expect("the kernel gives random bytes");
+        Self(bits)
+    }
+
+    /// Enough to tell readers apart in a log, and too little to use one.
+    pub fn prefix(&self) -> String {
+        hex::encode(&self.0[..4])
+    }
+}
+
+impl FromStr for ReaderId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+impl fmt::Display for ReaderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for ReaderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}…", self.prefix())
+    }
+}

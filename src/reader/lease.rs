@@ -1,0 +1,165 @@
+//! A reader: one client's lease on a pin.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Pin, ReaderId};
+use crate::{snapshot::Summary, throttle::Share};
+
+/// Why a reader ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Released,
+    Expired,
+    TooOld,
+    /// It was idle when another client needed its place or its descriptors.
+    Evicted,
+    /// Its deleted files took more of the disk than was left.
+    DiskFull,
+    Shutdown,
+}
+
+impl Ending {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Released => "released",
+            Self::Expired => "expired",
+            Self::TooOld => "too_old",
+            Self::Evicted => "evicted",
+            Self::DiskFull => "disk_full",
+            Self::Shutdown => "shutdown",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Reader {
+    pub id: ReaderId,
+    pub client: String,
+    pub summary: Arc<Summary>,
+    pub share: Share,
+    pub(super) sent: AtomicU64,
+    opened: Instant,
+    state: Mutex<State>,
+    transfers: AtomicUsize,
+    released: AtomicBool,
+}
+
+#[derive(Debug)]
+struct State {
+    /// `None` once the reader has ended.
+    pin: Option<Arc<Pin>>,
+    last_active: Instant,
+}
+
+impl Reader {
+    pub(super) fn new(pin: Arc<Pin>, share: Share, client: String) -> Self {
+        let (id, summary, opened) = (ReaderId::random(), pin.summary.clone(), Instant::now());
+        tracing::info!(
+            reader = id.prefix(),
+            client,
+            store = summary.store.as_str(),
+            directory = summary.directory.as_str(),
+            bytes = summary.size(),
+            "reader opened"
+        );
+        Self {
+            id,
+            client,
+            summary,
+            share,
+            sent: AtomicU64::new(0),
+            opened,
+            state: Mutex::new(State {
+                pin: Some(pin),
+                last_active: opened,
+            }),
+            transfers: AtomicUsize::new(0),
+            released: AtomicBool::new(false),
+        }
+    }
+
+    /// Renews the lease and returns the pin, unless the reader has ended.
+    pub(super) fn renew(&self) -> Option<Arc<Pin>> {
+        let mut state = self.state.lock();
+        state.last_active = Instant::now();
+        state.pin.clone()
+    }
+
+    pub(super) fn pin(&self) -> Option<Arc<Pin>> {
+        self.state.lock().pin.clone()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    /// Waiting for the throttle is not the client's idleness.
+    pub fn idle(&self) -> Duration {
+        let mut state = self.state.lock();
+        if self.share.waiting() > 0 {
+            state.last_active = Instant::now();
+        }
+        state.last_active.elapsed()
+    }
+
+    pub fn bytes_sent(&self) -> u64 {
+        self.sent.load(SeqCst)
+    }
+
+    pub fn transfers(&self) -> usize {
+        self.transfers.load(SeqCst)
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.released.load(SeqCst)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.state.lock().pin.is_none()
+    }
+
+    /// Takes no new requests, and ends once the transfers under way have finished.
+    pub fn release(&self) {
+        self.released.store(true, SeqCst);
+        if self.transfers() == 0 {
+            self.end(Ending::Released);
+        }
+    }
+
+    pub(super) fn begin_transfer(&self) {
+        self.transfers.fetch_add(1, SeqCst);
+    }
+
+    // SeqCst here and in `release` makes at least one of them see the other's store.
+    pub(super) fn end_transfer(&self) {
+        if self.transfers.fetch_sub(1, SeqCst) == 1 && self.is_released() {
+            self.end(Ending::Released);
+        }
+    }
+
+    /// Lets go of the pin now, which cuts any download.
+    pub(super) fn end(&self, why: Ending) {
+        if self.state.lock().pin.take().is_none() {
+            return;
+        }
+        tracing::info!(
+            reader = self.id.prefix(),
+            client = self.client,
+            store = self.summary.store.as_str(),
+            directory = self.summary.directory.as_str(),
+            bytes = self.bytes_sent(),
+            seconds = self.age().as_millis() as f64 / 1e3,
+            reason = why.as_str(),
+            "reader ended"
+        );
+    }
+}

@@ -1,0 +1,19 @@
+//! Readers: clients' pinned views of snapshots, and what ends them.
+//!
+//! A [`Pin`] holds a snapshot's files open, so the node may delete them. A [`Reader`] leases a
+//! pin. A [`Transfer`] is one answer's use of a reader; it reaches the pin afresh for each piece,
+//! so ending a reader gives its descriptors back even while a client has stopped reading.
+
+mod descriptors;
+mod id;
+mod lease;
+mod pin;
+mod registry;
+mod transfer;
+
+pub use descriptors::Descriptors;
+pub use id::ReaderId;
+pub use lease::{Ending, Reader};
+pub use pin::Pin;
+pub use registry::{Limits, OpenError, Registry};
+pub use transfer::{ReadError, Transfer};

@@ -1,0 +1,140 @@
+//! A snapshot's files, held open.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::descriptors::Reservation;
+use crate::{
+    disk,
+    snapshot::{self, FileName, Snapshot, Stat, Summary},
+};
+
+/// A file with another hard link may be an application's live one, unless it is this old.
+const LONG_UNCHANGED: Duration = Duration::from_secs(600);
+/// How long after a read from the disk its read-ahead may still be in flight.
+const READ_AHEAD: Duration = Duration::from_secs(1);
+
+/// Shared by every reader of one snapshot.
+#[derive(Debug)]
+pub struct Pin {
+    pub summary: Arc<Summary>,
+    pub(super) opened: Instant,
+    /// Whether more than one reader has used it.
+    pub(super) shared: AtomicBool,
+    /// In the meta's order.
+    files: Vec<PinnedFile>,
+    positions: HashMap<FileName, usize>,
+    reservation: Option<Reservation>,
+}
+
+#[derive(Debug)]
+pub struct PinnedFile {
+    pub file: File,
+    pub stat: Stat,
+    may_be_live: bool,
+    last_cold: Mutex<Option<Instant>>,
+    cold_bytes: AtomicU64,
+}
+
+impl Pin {
+    pub(super) fn open(snapshot: Snapshot, room: Reservation) -> Result<Self, snapshot::Error> {
+        let names = || snapshot.meta.files.iter().map(|listed| &listed.name);
+        let files = names()
+            .map(|name| snapshot.open_file(name).map(PinnedFile::new))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(Self {
+            positions: names().cloned().zip(0..).collect(),
+            summary: Arc::new(snapshot.into_summary(files.iter().map(|f| f.stat).collect())),
+            opened: Instant::now(),
+            shared: AtomicBool::new(false),
+            files,
+            reservation: Some(room),
+        })
+    }
+
+    /// Where the file stands in the meta's table.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn file(&self, position: usize) -> &PinnedFile {
+        &self.files[position]
+    }
+
+    /// Whether a new pin of `snapshot` would hold the very same files.
+    pub(super) fn still_matches(&self, snapshot: &Snapshot) -> Result<bool, snapshot::Error> {
+        let same = |(now, then): (&Stat, &Stat)| now.identity == then.identity;
+        Ok(snapshot.stats()?.iter().zip(&self.summary.stats).all(same))
+    }
+
+    /// The files that take up disk only because they are held open.
+    pub(super) fn deleted(&self) -> impl Iterator<Item = (&File, Stat)> {
+        self.files.iter().filter_map(|pinned| {
+            let stat = Stat::of(&pinned.file).ok()?;
+            (stat.links == 0).then_some((&pinned.file, stat))
+        })
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        if let Some(reservation) = self.reservation.take() {
+            reservation.close(std::mem::take(&mut self.files));
+        }
+    }
+}
+
+impl PinnedFile {
+    fn new((file, stat): (File, Stat)) -> Self {
+        Self {
+            may_be_live: stat.links > 1 && stat.modified_within(LONG_UNCHANGED),
+            last_cold: Mutex::new(None),
+            cold_bytes: AtomicU64::new(0),
+            file,
+            stat,
+        }
+    }
+
+    pub(super) fn is_unchanged(&self) -> bool {
+        Stat::of(&self.file).is_ok_and(|now| now.identity == self.stat.identity)
+    }
+
+    /// Whether the socket may be handed the range's pages instead of a copy. It must not wait for
+    /// the disk, and a rewrite after the call would still reach the client.
+    pub fn can_lend(&self, offset: u64, length: u64) -> bool {
+        !self.may_be_live && self.is_cached(offset, length) == Some(true)
+    }
+
+    /// The kernel counts pages that are still being read ahead as cached, so a file that is being
+    /// read from the disk counts as cold throughout.
+    pub(super) fn is_cached(&self, offset: u64, length: u64) -> Option<bool> {
+        let last_cold = *self.last_cold.lock();
+        match last_cold.is_some_and(|at| at.elapsed() < READ_AHEAD) {
+            true => Some(false),
+            false => disk::is_cached(&self.file, offset, length),
+        }
+    }
+
+    /// Whether the whole file has come from the disk once, and so is worth caching.
+    pub(super) fn is_read_again(&self) -> bool {
+        self.cold_bytes.load(Relaxed) >= self.stat.size()
+    }
+
+    /// Records bytes that came from the disk. Pages that are kept are not `in_flight` for long.
+    pub(super) fn note_cold(&self, bytes: u64, in_flight: bool) {
+        self.cold_bytes.fetch_add(bytes, Relaxed);
+        if in_flight {
+            *self.last_cold.lock() = Some(Instant::now());
+        }
+    }
+}

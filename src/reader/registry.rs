@@ -1,0 +1,240 @@
+//! The table of readers: opening them, finding them, and ending those that are in the way.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::{
+    Descriptors, Ending, Pin, ReadError, Reader, ReaderId, Transfer, descriptors::Reservation,
+};
+use crate::{
+    disk::Queue,
+    snapshot::{self, DirName, Identity, Snapshot, Store, StoreName},
+    throttle::Throttle,
+};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub lease: Duration,
+    pub max_readers: usize,
+    pub max_age: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Snapshot(#[from] snapshot::Error),
+    #[error("all {0} readers are in use (--max-readers); try again shortly")]
+    TooManyReaders(usize),
+    #[error(
+        "pinning {files} more files would pass the {for_pins} descriptors that the limit of \
+         {limit} (RLIMIT_NOFILE, ulimit -n) leaves for pins; try again, or raise the limit"
+    )]
+    TooManyFiles {
+        files: usize,
+        for_pins: usize,
+        limit: usize,
+    },
+}
+
+/// A node can replace a snapshot under the same name, so the meta file's identity is in the key.
+type PinKey = (StoreName, DirName, Identity);
+
+#[derive(Debug)]
+pub struct Registry {
+    pub limits: Limits,
+    pub descriptors: Arc<Descriptors>,
+    readers: RwLock<HashMap<ReaderId, Arc<Reader>>>,
+    /// A slot is locked while its pin is made, so that a crowd of clients makes one.
+    pins: Mutex<HashMap<PinKey, Arc<Mutex<Weak<Pin>>>>>,
+    throttle: Throttle,
+    disk: Arc<Queue>,
+    deleted_bytes: AtomicU64,
+}
+
+impl Registry {
+    pub fn new(limits: Limits, throttle: Throttle, disk: Arc<Queue>) -> Self {
+        Self {
+            limits,
+            descriptors: Arc::new(Descriptors::of_this_process()),
+            readers: RwLock::default(),
+            pins: Mutex::default(),
+            throttle,
+            disk,
+            deleted_bytes: AtomicU64::new(0),
+        }
+    }
+
+    /// Pins a snapshot. Blocks.
+    pub fn pin(&self, store: &Store, index: Option<u64>) -> Result<Arc<Pin>, OpenError> {
+        store.with_snapshot(index, |snapshot| self.pin_snapshot(snapshot))?
+    }
+
+    /// The outer error is the snapshot's, which a rotation may explain.
+    fn pin_snapshot(
+        &self,
+        snapshot: Snapshot,
+    ) -> Result<Result<Arc<Pin>, OpenError>, snapshot::Error> {
+        let (store, directory) = (snapshot.store.clone(), snapshot.directory.clone());
+        let key = (store, directory, snapshot.identity);
+        let slot = self.pins.lock().entry(key).or_default().clone();
+        let mut slot = slot.lock();
+        if let Some(pin) = slot.upgrade()
+            && pin.still_matches(&snapshot)?
+        {
+            pin.shared.store(true, Relaxed);
+            return Ok(Ok(pin));
+        }
+        let pin = match self.reserve(snapshot.meta.files.len()) {
+            Ok(room) => Arc::new(Pin::open(snapshot, room)?),
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        *slot = Arc::downgrade(&pin);
+        Ok(Ok(pin))
+    }
+
+    fn reserve(&self, files: usize) -> Result<Reservation, OpenError> {
+        let Descriptors {
+            for_pins, limit, ..
+        } = *self.descriptors;
+        loop {
+            let closing = self.descriptors.any_closing();
+            if let Some(room) = self.descriptors.reserve(files) {
+                return Ok(room);
+            } else if files > for_pins {
+                break;
+            } else if closing {
+                thread::sleep(Duration::from_millis(1));
+            } else if !self.evict_one(self.all().iter()) {
+                break;
+            }
+        }
+        Err(OpenError::TooManyFiles {
+            files,
+            for_pins,
+            limit,
+        })
+    }
+
+    /// Makes a reader of a pin.
+    pub fn lease(&self, pin: Arc<Pin>, client: String) -> Result<Transfer, OpenError> {
+        let mut readers = self.readers.write();
+        let most = self.limits.max_readers;
+        if readers.len() >= most {
+            readers.retain(|_, reader| !reader.has_ended());
+            if readers.len() >= most && !self.evict_one(readers.values()) {
+                return Err(OpenError::TooManyReaders(most));
+            }
+        }
+        let reader = Arc::new(Reader::new(pin, self.throttle.share(), client));
+        readers.insert(reader.id, reader.clone());
+        Ok(Transfer::new(reader, self.disk.clone()))
+    }
+
+    /// Ends the longest-idle reader, if it has been idle for a tenth of the lease.
+    fn evict_one<'a>(&self, readers: impl Iterator<Item = &'a Arc<Reader>>) -> bool {
+        let idlest = readers.max_by_key(|reader| reader.idle());
+        let victim = idlest.filter(|reader| reader.idle() >= self.limits.lease / 10);
+        victim
+            .inspect(|reader| reader.end(Ending::Evicted))
+            .is_some()
+    }
+
+    /// Begins an answer on a reader, which renews its lease.
+    pub fn transfer(&self, id: &str) -> Result<Transfer, ReadError> {
+        let id: ReaderId = id.parse().map_err(|_| ReadError::Ended)?;
+        let reader = self.readers.read().get(&id).cloned();
+        let reader = reader.filter(|reader| !reader.is_released() && reader.renew().is_some());
+        Ok(Transfer::new(
+            reader.ok_or(ReadError::Ended)?,
+            self.disk.clone(),
+        ))
+    }
+
+    /// The readers that hold a pin, oldest first.
+    pub fn all(&self) -> Vec<Arc<Reader>> {
+        let mut readers: Vec<_> = self.readers.read().values().cloned().collect();
+        readers.retain(|reader| !reader.has_ended());
+        readers.sort_by_cached_key(|reader| std::cmp::Reverse(reader.age()));
+        readers
+    }
+
+    pub fn end_all(&self) {
+        self.all()
+            .iter()
+            .for_each(|reader| reader.end(Ending::Shutdown));
+    }
+
+    /// Ends the readers whose time is up.
+    pub fn expire(&self) {
+        for reader in self.all() {
+            if reader.age() >= self.limits.max_age {
+                reader.end(Ending::TooOld);
+            } else if reader.idle() >= self.limits.lease {
+                reader.end(Ending::Expired);
+            }
+        }
+        self.readers.write().retain(|_, reader| !reader.has_ended());
+        self.pins.lock().retain(|_, slot| match Arc::get_mut(slot) {
+            Some(unused) => unused.get_mut().strong_count() > 0,
+            None => true,
+        });
+    }
+
+    /// Drops the oldest pins while deleted files take more of a disk than is free. Blocks.
+    pub fn give_way_to_the_node(&self) {
+        let mut pinned: Vec<_> = (self.all().into_iter())
+            .filter_map(|reader| Some((reader.pin()?, reader)))
+            .collect();
+        pinned.sort_by_key(|(pin, _)| (pin.opened, Arc::as_ptr(pin)));
+        let pins = pinned.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
+
+        // Each deleted file is charged to the newest pin that holds it: only dropping that frees it.
+        let mut seen = HashSet::new();
+        let mut disks = HashMap::new();
+        let mut charges = Vec::new();
+        for readers in pins.rev() {
+            let mut charge = HashMap::<u64, u64>::new();
+            for (file, stat) in readers[0].0.deleted() {
+                let Identity { device, inode, .. } = stat.identity;
+                let bytes = u64::from(seen.insert((device, inode))) * stat.allocated;
+                *charge.entry(device).or_default() += bytes;
+                disks
+                    .entry(device)
+                    .or_insert_with(|| (0, free_space(file)))
+                    .0 += bytes;
+            }
+            charges.push((readers, charge));
+        }
+        for (readers, charge) in charges.into_iter().rev() {
+            if charge
+                .keys()
+                .any(|device| disks[device].0 > disks[device].1)
+            {
+                readers
+                    .iter()
+                    .for_each(|(_, reader)| reader.end(Ending::DiskFull));
+                for (device, bytes) in charge {
+                    let entry = disks.entry(device);
+                    entry
+                        .and_modify(|(held, free)| (*held, *free) = (*held - bytes, *free + bytes));
+                }
+            }
+        }
+        let held = disks.values().map(|(held, _)| held).sum();
+        self.deleted_bytes.store(held, Relaxed);
+    }
+}
+
+fn free_space(file: &std::fs::File) -> u64 {
+    let free = rustix::fs::fstatvfs(file).map(|disk| disk.f_bavail * disk.f_frsize);
+    free.unwrap_or(u64::MAX / 2)
+}

@@ -1,0 +1,108 @@
+//! One answer's use of a reader.
+
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use bytes::Bytes;
+
+use super::{Pin, Reader};
+use crate::{
+    disk::{self, Buffer, Queue},
+    snapshot::FileName,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("there is no such reader: it was released, or it expired. Open one with POST /readers")]
+    Ended,
+    #[error("{0:?} changed after this reader was opened. Open a new one with POST /readers")]
+    Changed(FileName),
+    #[error("{0:?} cannot be read: {1}")]
+    Io(FileName, io::Error),
+}
+
+/// While one exists, a released reader stays alive.
+#[derive(Debug)]
+pub struct Transfer {
+    pub reader: Arc<Reader>,
+    pub disk: Arc<Queue>,
+}
+
+/// Bytes read from a pinned file.
+pub struct Piece {
+    pub bytes: Bytes,
+}
+
+impl Transfer {
+    pub(super) fn new(reader: Arc<Reader>, disk: Arc<Queue>) -> Self {
+        reader.begin_transfer();
+        Self { reader, disk }
+    }
+
+    /// Renews the lease. The result must not be kept while waiting for a client.
+    pub fn pin(&self) -> Result<Arc<Pin>, ReadError> {
+        self.reader.renew().ok_or(ReadError::Ended)
+    }
+
+    /// Like [`Self::pin`], if the file at `position` is still as it was when pinned.
+    pub fn checked(&self, position: usize) -> Result<Arc<Pin>, ReadError> {
+        let pin = self.pin()?;
+        match pin.file(position).is_unchanged() {
+            true => Ok(pin),
+            false => Err(ReadError::Changed(self.name(position))),
+        }
+    }
+
+    /// Copies out the next piece of a non-empty range: at least a byte, and at most `wanted`.
+    pub async fn read(
+        &self,
+        position: usize,
+        offset: u64,
+        wanted: u64,
+    ) -> Result<Piece, ReadError> {
+        let pin = self.pin()?;
+        let pinned = pin.file(position);
+        let mut buffer = Buffer::up_to(wanted);
+        let length = buffer.as_ref().len();
+        let cached = pinned.is_cached(offset, length as u64);
+        // Bytes that one client reads once should not push the node's own out of the page cache.
+        let keep = cached == Some(true) || pin.shared.load(Relaxed) || pinned.is_read_again();
+        let done = disk::read_cached(&pinned.file, buffer.as_mut(), offset, keep);
+        if !cached.unwrap_or(done == length) {
+            pinned.note_cold(length as u64, done < length || !keep);
+        }
+        let mut outcome = Ok(());
+        if done < length {
+            let read = move || {
+                let (file, rest) = (&pin.file(position).file, &mut buffer.as_mut()[done..]);
+                (
+                    disk::read_cold(file, rest, offset + done as u64, keep),
+                    buffer,
+                )
+            };
+            (outcome, buffer) = self.disk.wait_turn(read).await;
+        }
+        // A write moves the mtime before it changes a byte, so checking afterwards misses none.
+        self.checked(position)?;
+        outcome.map_err(|cause| ReadError::Io(self.name(position), cause))?;
+        Ok(Piece {
+            bytes: buffer.freeze(),
+        })
+    }
+
+    pub fn count_sent(&self, bytes: u64) {
+        self.reader.sent.fetch_add(bytes, Relaxed);
+    }
+
+    fn name(&self, position: usize) -> FileName {
+        self.reader.summary.meta.files[position].name.clone()
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        self.reader.end_transfer();
+    }
+}
