@@ -1,1 +1,22 @@
-//! snapgate
+//! An HTTP gateway for SOFAJRaft and braft snapshots.
+//!
+//! The `snapgate` binary is built from this library. A Rust service can also mount the
+//! [`Gateway`]'s router, or the [`throttle`] layer alone, in its own axum server.
+
+// Each module imports only those below it.
+#[doc(hidden)]
+pub mod cli;
+
+mod server;
+
+mod api;
+
+mod reader;
+
+pub mod throttle;
+
+mod disk;
+
+mod snapshot;
+
+pub use server::{Gateway, Settings, StartError};

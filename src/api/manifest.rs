@@ -1,0 +1,136 @@
+//! Descriptions of snapshots.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::{self, DirName, FileName, Format, Meta, Stat, StoreName, Summary};
+
+/// A reader and the snapshot that it pins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub id: String,
+    pub uri: String,
+    pub reader_uri: String,
+    pub lease_seconds: u64,
+    #[serde(flatten)]
+    pub snapshot: Description,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Description {
+    pub store: StoreName,
+    pub directory: DirName,
+    pub format: Format,
+    pub last_included_index: u64,
+    pub last_included_term: u64,
+    pub peers: Vec<String>,
+    pub old_peers: Vec<String>,
+    pub learners: Vec<String>,
+    pub old_learners: Vec<String>,
+    /// Unknown for a meta file that stands alone.
+    pub size: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<FileEntry>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FileEntry {
+    pub name: FileName,
+    pub size: Option<u64>,
+    /// In octal.
+    pub mode: Option<String>,
+    pub source: Source,
+    pub checksum: Option<String>,
+    /// In base64.
+    pub user_meta: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Local,
+    Reference,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub snapshots: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Entry {
+    Broken {
+        store: StoreName,
+        /// `None` when the store itself cannot be read.
+        directory: Option<DirName>,
+        error: String,
+    },
+    Whole(Description),
+}
+
+impl Description {
+    /// What a meta says, without its files.
+    pub fn of_meta(store: StoreName, directory: DirName, meta: &Meta) -> Self {
+        Self {
+            store,
+            directory,
+            format: meta.format,
+            last_included_index: meta.log_id.index,
+            last_included_term: meta.log_id.term,
+            peers: meta.members.peers.clone(),
+            old_peers: meta.members.old_peers.clone(),
+            learners: meta.members.learners.clone(),
+            old_learners: meta.members.old_learners.clone(),
+            size: None,
+            files: None,
+        }
+    }
+
+    pub fn brief(summary: &Summary) -> Self {
+        let (store, directory) = (summary.store.clone(), summary.directory.clone());
+        Self {
+            size: Some(summary.size()),
+            ..Self::of_meta(store, directory, &summary.meta)
+        }
+    }
+
+    pub fn full(summary: &Summary) -> Self {
+        Self::brief(summary).with_files(&summary.meta, &summary.stats)
+    }
+
+    pub fn with_files(mut self, meta: &Meta, stats: &[Stat]) -> Self {
+        let entries = meta.files.iter().enumerate().map(|(at, listed)| FileEntry {
+            name: listed.name.clone(),
+            size: stats.get(at).map(Stat::size),
+            mode: stats.get(at).map(|stat| format!("{:04o}", stat.mode)),
+            source: match listed.reference {
+                true => Source::Reference,
+                false => Source::Local,
+            },
+            checksum: listed.checksum.clone(),
+            user_meta: listed
+                .user_meta
+                .as_ref()
+                .map(|bytes| STANDARD.encode(bytes)),
+        });
+        self.files = Some(entries.collect());
+        self
+    }
+}
+
+impl Entry {
+    pub fn new(store: StoreName, found: Result<Description, snapshot::Error>) -> Self {
+        found.map_or_else(
+            |error| Self::Broken {
+                store,
+                error: error.to_string(),
+                directory: match error {
+                    snapshot::Error::Broken { directory, .. } => Some(directory),
+                    _ => None,
+                },
+            },
+            Self::Whole,
+        )
+    }
+}

@@ -1,0 +1,152 @@
+//! `snapgate inspect`.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
+
+use super::output::{self, table};
+use crate::{
+    api::{Description, Entry, Listing},
+    snapshot::{DirName, META_FILE, Meta, Root, StoreName},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A meta file, a snapshot, a store or a tree of stores
+    path: PathBuf,
+
+    /// Print JSON
+    #[arg(long, conflicts_with = "text")]
+    json: bool,
+
+    /// Print each meta in protobuf's text form, as JRaft does
+    #[arg(long)]
+    text: bool,
+}
+
+/// A snapshot, with its meta unless it is broken.
+type Found = (Entry, Option<Meta>);
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let found = match args.path.is_file() {
+        true => meta_file(&args.path).map(|found| vec![found]),
+        false => tree(&args.path),
+    };
+    let found = found.with_context(|| format!("cannot inspect {}", args.path.display()))?;
+    let (snapshots, metas): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    let mut whole = Vec::new();
+    for entry in &snapshots {
+        match entry {
+            Entry::Whole(snapshot) => whole.push(snapshot),
+            Entry::Broken { error, .. } => output::complain(error),
+        }
+    }
+    let status = output::status(whole.len() == snapshots.len());
+    if args.json {
+        output::print_json(&Listing { snapshots })?;
+    } else if snapshots.is_empty() {
+        output::complain(format_args!("no snapshots in {}", args.path.display()));
+    } else if args.text {
+        for (snapshot, meta) in whole.iter().zip(metas.iter().flatten()) {
+            if snapshots.len() > 1 {
+                let path = format!("{}/{}", snapshot.store, snapshot.directory);
+                output::print(format_args!("# {}\n", output::inert(path)))?;
+            }
+            output::print(meta.to_text())?;
+        }
+    } else if !whole.is_empty() {
+        output::print(tables(&whole))?;
+    }
+    Ok(status)
+}
+
+fn meta_file(path: &Path) -> anyhow::Result<Found> {
+    let meta = Meta::read(File::open(path)?).map_err(|problem| {
+        anyhow!(
+            problem
+                .to_string()
+                .replacen(&format!("/{META_FILE}"), "it", 1)
+        )
+    })?;
+    let directory = DirName::new(meta.log_id.index, meta.format);
+    let description = Description::of_meta(StoreName::root(), directory, &meta);
+    Ok((Entry::Whole(description.with_files(&meta, &[])), Some(meta)))
+}
+
+fn tree(path: &Path) -> anyhow::Result<Vec<Found>> {
+    let root = Root::new(path)?;
+    let found = root.survey(None)?.map(|(store, found)| match found {
+        Ok(summary) => (
+            Entry::Whole(Description::full(&summary)),
+            Some(summary.meta),
+        ),
+        Err(error) => (Entry::new(store, Err(error)), None),
+    });
+    Ok(found.collect())
+}
+
+/// A row for each snapshot and, if there is only one, a row for each of its files.
+fn tables(snapshots: &[&Description]) -> String {
+    let size = |size: Option<u64>| size.map_or("-".into(), |size| ByteSize(size).to_string());
+    let header = [
+        "STORE",
+        "DIRECTORY",
+        "FORMAT",
+        "INDEX",
+        "TERM",
+        "FILES",
+        "SIZE",
+        "PEERS",
+    ];
+    let rows = snapshots.iter().map(|snapshot| {
+        [
+            snapshot.store.to_string(),
+            snapshot.directory.to_string(),
+            snapshot.format.to_string(),
+            snapshot.last_included_index.to_string(),
+            snapshot.last_included_term.to_string(),
+            snapshot.files.as_ref().map_or(0, Vec::len).to_string(),
+            size(snapshot.size),
+            members(snapshot),
+        ]
+    });
+    let mut text = table(header, rows);
+    if let [
+        Description {
+            files: Some(files), ..
+        },
+    ] = snapshots
+        && !files.is_empty()
+    {
+        let rows = files.iter().map(|file| {
+            let or_dash = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".into());
+            [
+                file.name.to_string(),
+                size(file.size),
+                or_dash(&file.mode),
+                or_dash(&file.checksum),
+            ]
+        });
+        text += &format!("\n{}", table(["FILE", "SIZE", "MODE", "CHECKSUM"], rows));
+    }
+    text
+}
+
+fn members(snapshot: &Description) -> String {
+    let others = [
+        ("old", &snapshot.old_peers),
+        ("learners", &snapshot.learners),
+        ("old learners", &snapshot.old_learners),
+    ];
+    let others = others
+        .into_iter()
+        .filter(|(_, members)| !members.is_empty());
+    others.fold(snapshot.peers.join(","), |text, (role, members)| {
+        format!("{text} ({role}: {})", members.join(","))
+    })
+}

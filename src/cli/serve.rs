@@ -1,0 +1,77 @@
+//! `snapgate serve`.
+
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::LevelFilter;
+
+use super::{demo, output};
+use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A store, a tree with stores anywhere in it, or one snapshot directory
+    #[arg(required_unless_present = "demo")]
+    root: Option<PathBuf>,
+
+    /// Serve a made-up three-node cluster's snapshots, and print curl lines to try
+    #[arg(long, env = "SNAPGATE_DEMO", conflicts_with = "root")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    demo: bool,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .with_max_level(LevelFilter::INFO)
+        .init();
+    Descriptors::raise_limit();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(serve(args));
+    // A read that is stuck on the disk must not hold up the exit.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let demo = args.demo.then(demo::make).transpose();
+    let demo = demo.context("cannot write the demo's snapshots")?;
+    let root = args
+        .root
+        .as_deref()
+        .or(demo.as_ref().map(|made| made.path()));
+    let root = root.context("give a ROOT to serve, or --demo")?;
+    let listener = Listener::bind(Gateway::new(root, args.settings.clone())?)?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut next_signal = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+
+    let url = &listener.url;
+    let tour = demo.as_ref().map(|_| demo::tour(url, &args.settings));
+    output::print(format_args!("{url}\n{}", tour.unwrap_or_default()))?;
+    tracing::info!(?root, url, throttle = %args.settings.throttle, "serving");
+
+    let stop = tokio_util::sync::CancellationToken::new();
+    let signalled_twice = async {
+        next_signal().await;
+        tracing::info!("draining; a second signal stops at once");
+        stop.cancel();
+        next_signal().await;
+    };
+    tokio::select! {
+        () = listener.run(stop.cancelled()) => {}
+        () = signalled_twice => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! The `snapgate` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    snapgate::cli::run()
+}

@@ -1,0 +1,145 @@
+//! Who may call what.
+
+use std::{
+    net::IpAddr,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::response::{IntoResponse, Response};
+use futures_util::future::{Either, Ready, ok};
+use http::{HeaderMap, Request, Uri, header, uri::Authority};
+use tower::Service;
+
+use super::{Settings, StartError, error::Error};
+use crate::api::{Code, credentials::Token};
+
+#[derive(Debug)]
+pub struct Access {
+    token: Option<Token>,
+    admin_token: Option<Token>,
+    loopback: bool,
+    advertised_host: Option<String>,
+}
+
+impl Access {
+    pub fn new(settings: &Settings) -> Result<Self, StartError> {
+        let read = |path: &Option<_>| path.as_ref().map(|p: &std::path::PathBuf| Token::read(p));
+        let advertised = settings.advertise.as_ref();
+        let access = Self {
+            token: read(&settings.token_file).transpose()?,
+            admin_token: read(&settings.admin_token_file).transpose()?,
+            loopback: settings.listen.ip().to_canonical().is_loopback(),
+            advertised_host: advertised.and_then(|url| url.host_str()).map(Into::into),
+        };
+        if !access.loopback && !access.needs_credential() && !settings.allow_anonymous {
+            return Err(StartError::Anonymous(settings.listen));
+        }
+        Ok(access)
+    }
+
+    fn needs_credential(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// What every route but the probes asks.
+    fn admit(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Error> {
+        if presents(headers, &self.token) || presents(headers, &self.admin_token) {
+            return Ok(());
+        }
+        if self.needs_credential() {
+            let detail = "send the gateway's token as \"Authorization: Bearer TOKEN\"";
+            return Err(Error::new(Code::EAcces, detail));
+        }
+        self.refuse_web_pages(uri, headers)
+    }
+
+    /// A page on another site can make a browser call us, under its own name if it rebinds DNS.
+    fn refuse_web_pages(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Error> {
+        let host = host(uri, headers);
+        let named = host.is_some() || headers.contains_key(header::HOST);
+        if self.loopback && named && !host.as_ref().is_some_and(|host| self.is_ours(host)) {
+            let detail = "this gateway has no credentials, so it answers only to a Host that is \
+                          localhost, a loopback address or that of --advertise";
+            return Err(Error::new(Code::EPerm, detail));
+        }
+        let is_foreign = |origin: &http::HeaderValue| {
+            let origin = Uri::try_from(origin.as_bytes()).ok();
+            let origin = origin.and_then(|uri| uri.into_parts().authority);
+            !origin.is_some_and(|origin| self.is_ours(&origin) || Some(origin) == host)
+        };
+        if headers.get_all(header::ORIGIN).iter().any(is_foreign) {
+            let detail = "a page from a foreign Origin may not call this gateway";
+            return Err(Error::new(Code::EPerm, detail));
+        }
+        Ok(())
+    }
+
+    fn is_ours(&self, authority: &Authority) -> bool {
+        let host = authority.host();
+        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        address.is_ok_and(|ip| ip.to_canonical().is_loopback())
+            || host.eq_ignore_ascii_case("localhost")
+            || (self.advertised_host.as_ref()).is_some_and(|ours| host.eq_ignore_ascii_case(ours))
+    }
+
+    /// What the admin routes ask besides.
+    pub fn admit_admin(&self, headers: &HeaderMap) -> Result<(), Error> {
+        let by_proxy = |name: &http::HeaderName| {
+            let name = name.as_str();
+            name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "via" | "x-real-ip")
+        };
+        let open = self.loopback && !self.needs_credential() && self.admin_token.is_none();
+        if presents(headers, &self.admin_token) || (open && !headers.keys().any(by_proxy)) {
+            return Ok(());
+        }
+        let detail = "this route needs the admin token, which --admin-token-file sets";
+        Err(Error::new(Code::EPerm, detail))
+    }
+}
+
+fn presents(headers: &HeaderMap, token: &Option<Token>) -> bool {
+    let bearer = || {
+        let value = headers.get(header::AUTHORIZATION)?.as_bytes();
+        let (scheme, presented) = value.split_at_checked(b"Bearer ".len())?;
+        scheme
+            .eq_ignore_ascii_case(b"Bearer ")
+            .then(|| presented.trim_ascii())
+    };
+    token
+        .as_ref()
+        .is_some_and(|token| bearer().is_some_and(|presented| token.matches(presented)))
+}
+
+/// The host and port that the client asked for.
+pub fn host(uri: &Uri, headers: &HeaderMap) -> Option<Authority> {
+    let from_header = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
+    let host = uri.authority().cloned().or_else(from_header);
+    host.filter(|host| !host.as_str().contains('@'))
+}
+
+/// The middleware. It stands before routing, so a new route is guarded without asking.
+#[derive(Debug, Clone)]
+pub struct Guarded<S> {
+    pub access: Arc<Access>,
+    pub inner: S,
+}
+
+impl<S: Service<Request<B>, Response = Response>, B> Service<Request<B>> for Guarded<S> {
+    type Response = Response;
+    type Error = S::Error;
+    type Future = Either<S::Future, Ready<Result<Response, S::Error>>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        if !matches!(request.uri().path(), "/healthz" | "/readyz")
+            && let Err(refusal) = self.access.admit(request.uri(), request.headers())
+        {
+            return Either::Right(ok(refusal.into_response()));
+        }
+        Either::Left(self.inner.call(request))
+    }
+}

@@ -1,0 +1,149 @@
+//! The one place where errors become HTTP.
+
+use axum::{
+    Json,
+    extract::rejection::{BytesRejection, PathRejection},
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, StatusCode, header};
+
+use crate::{
+    api::{Code, Problem},
+    disk::Refused,
+    reader::{OpenError, ReadError},
+    snapshot,
+};
+
+#[derive(Debug)]
+pub struct Error {
+    status: StatusCode,
+    code: Code,
+    detail: String,
+}
+
+impl Error {
+    pub fn new(code: Code, detail: impl ToString) -> Self {
+        let status = match code {
+            Code::ERequest => StatusCode::BAD_REQUEST,
+            Code::EAcces => StatusCode::UNAUTHORIZED,
+            Code::EPerm => StatusCode::FORBIDDEN,
+            Code::ENoEnt => StatusCode::NOT_FOUND,
+            Code::EStale => StatusCode::CONFLICT,
+            Code::EAgain => StatusCode::TOO_MANY_REQUESTS,
+            Code::EIo => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::EBusy | Code::EStop => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        let detail = detail.to_string();
+        Self {
+            status,
+            code,
+            detail,
+        }
+    }
+
+    pub fn bad_request(detail: impl ToString) -> Self {
+        Self::new(Code::ERequest, detail)
+    }
+
+    /// An `EREQUEST` for which HTTP has a status more exact than 400.
+    pub fn request(status: StatusCode, detail: impl ToString) -> Self {
+        Self {
+            status,
+            ..Self::bad_request(detail)
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let Self {
+            status,
+            code,
+            detail,
+        } = self;
+        if code == Code::EIo {
+            tracing::warn!(detail, "request failed");
+        }
+        let problem = Problem {
+            r#type: "about:blank".into(),
+            title: status.canonical_reason().unwrap_or_default().into(),
+            status: status.as_u16(),
+            errno: code as u16,
+            detail,
+            code,
+        };
+        let mut response = (status, Json(problem)).into_response();
+        let mut set = |name, value| {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
+        };
+        set(header::CONTENT_TYPE, "application/problem+json");
+        match code {
+            Code::EAgain | Code::EBusy | Code::EStop => set(header::RETRY_AFTER, "1"),
+            Code::EAcces => set(header::WWW_AUTHENTICATE, "Bearer realm=\"snapgate\""),
+            _ => {}
+        }
+        response
+    }
+}
+
+impl From<snapshot::Error> for Error {
+    fn from(error: snapshot::Error) -> Self {
+        use snapshot::Error::*;
+        let code = match error {
+            _ if error.is_out_of_descriptors() => Code::EBusy,
+            NoStore(_) | NothingYet | Empty(_) | NoSuchIndex(..) => Code::ENoEnt,
+            SeveralStores(_) => Code::ERequest,
+            Root(_) | Store(..) | Broken { .. } => Code::EIo,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Snapshot(error) => error.into(),
+            OpenError::TooManyReaders(_) | OpenError::TooManyFiles { .. } => {
+                Self::new(Code::EBusy, error)
+            }
+        }
+    }
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        let code = match error {
+            ReadError::Ended => Code::ENoEnt,
+            ReadError::Changed(_) => Code::EStale,
+            ReadError::Io(..) => Code::EIo,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<Refused> for Error {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Full => Self::new(Code::EBusy, refused),
+            Refused::Stopped => Self::new(Code::EStop, refused),
+        }
+    }
+}
+
+impl From<PathRejection> for Error {
+    fn from(rejection: PathRejection) -> Self {
+        Self::new(Code::ENoEnt, rejection.body_text())
+    }
+}
+
+impl From<BytesRejection> for Error {
+    fn from(rejection: BytesRejection) -> Self {
+        let detail = match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => "the body is larger than the limit of 64 KiB".into(),
+            _ => rejection.body_text(),
+        };
+        Self::request(rejection.status(), detail)
+    }
+}

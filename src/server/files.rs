@@ -1,0 +1,106 @@
+//! `GET /files/{id}/{name}`: a byte range of one file.
+
+use std::{num::NonZeroU64, ops::Range, sync::Arc};
+
+use axum::{
+    body::Body,
+    extract::{FromRequestParts, Path, Request, State},
+    response::Response,
+};
+use http::{header, request::Parts};
+use serde::Deserialize;
+
+use super::{
+    conditional::Resource, error::Error, extract::Params, gateway::Shared, sender::Sender,
+};
+use crate::{
+    api::Code,
+    disk::Refused,
+    reader::Transfer,
+    snapshot::{FileName, META_FILE},
+};
+
+const OCTETS: &str = "application/octet-stream";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Window {
+    offset: Option<u64>,
+    count: Option<NonZeroU64>,
+}
+
+impl Window {
+    fn of(request: &Parts) -> Result<Self, Error> {
+        let window: Self = Params::of(request)?;
+        let given = window.offset.is_some() || window.count.is_some();
+        if given && request.headers.contains_key(header::RANGE) {
+            return Err(Error::bad_request(
+                "send either Range, or offset and count, not both",
+            ));
+        }
+        Ok(window)
+    }
+
+    fn within(&self, size: u64) -> Range<u64> {
+        let start = self.offset.unwrap_or(0).min(size);
+        start..start + self.count.map_or(u64::MAX, u64::from).min(size - start)
+    }
+}
+
+pub async fn read(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Error> {
+    let (mut request, _) = request.into_parts();
+    let window = Window::of(&request)?;
+    let Path((id, name)) = Path::<(String, String)>::from_request_parts(&mut request, &()).await?;
+    let transfer = shared.registry.transfer(&id)?;
+    let Some(position) = find(&transfer, &name)? else {
+        return Ok(meta_file(&transfer, &request, &window));
+    };
+    let pin = transfer.checked(position)?;
+    let file = pin.file(position);
+    let range = window.within(file.stat.size());
+    if shared.disk.is_full() && !range.is_empty() && !file.can_lend(range.start, 1) {
+        return Err(Refused::Full.into());
+    }
+    let resource = Resource {
+        size: file.stat.size(),
+        etag: Resource::etag(file.stat.identity),
+        content_type: OCTETS,
+    };
+    Sender::new(transfer, &request)?.paced(|sender| {
+        resource.respond(&request, range, |range| sender.file_body(position, range))
+    })
+}
+
+/// The listed file's position, or `None` for the meta file.
+fn find(transfer: &Transfer, name: &str) -> Result<Option<usize>, Error> {
+    let pin = transfer.pin()?;
+    if let Some(position) = pin.position(name) {
+        return Ok(Some(position));
+    }
+    // A client may ask as the meta spells it, with a leading slash.
+    let clean = name.parse::<FileName>().ok();
+    match clean
+        .as_ref()
+        .map(|clean| (clean.as_str(), pin.position(clean.as_str())))
+    {
+        Some((META_FILE, _)) => Ok(None),
+        Some((_, Some(position))) => Ok(Some(position)),
+        _ => Err(Error::new(
+            Code::ENoEnt,
+            format!("{} lists no file {name:?}", pin.summary.directory),
+        )),
+    }
+}
+
+fn meta_file(transfer: &Transfer, request: &Parts, window: &Window) -> Response {
+    let framed = &transfer.reader.summary.meta.framed;
+    let size = framed.len() as u64;
+    let resource = Resource {
+        size,
+        etag: Resource::etag(framed),
+        content_type: OCTETS,
+    };
+    resource.respond(request, window.within(size), |range| {
+        Body::from(framed.slice(range.start as usize..range.end as usize))
+    })
+}

@@ -1,0 +1,164 @@
+//! The gateway: what the routes share, and the upkeep that runs behind them.
+
+use std::{
+    path::Path,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use axum::Router;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{Settings, StartError, access::Access, routes};
+use crate::{
+    api::{Description, Entry},
+    disk::Queue,
+    reader::{Limits, Registry},
+    snapshot::{self, Root, StoreName},
+    throttle::Throttle,
+};
+
+const DISK_THREADS: usize = 16;
+const DISK_QUEUE: usize = 2048;
+const UPKEEP: Duration = Duration::from_millis(250);
+/// A chore rests this many times as long as it took, which bounds its cost to the node.
+const REST: u32 = 50;
+/// While draining, a reader with no download and no request for this long is not awaited.
+const DRAIN_IDLE: Duration = Duration::from_secs(3);
+
+/// A gateway for the snapshots under one root. Clones are the same gateway.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let raft_data = tempfile::tempdir()?;
+/// let gateway = snapgate::Gateway::new(raft_data.path(), snapgate::Settings::default())?;
+/// let app: axum::Router = axum::Router::new().nest("/snapgate", gateway.router());
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Gateway(pub(super) Arc<Shared>);
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub settings: Settings,
+    pub root: Root,
+    pub registry: Registry,
+    pub throttle: Throttle,
+    pub disk: Arc<Queue>,
+    pub access: Arc<Access>,
+    /// `None` while the root cannot be read.
+    surveyed: Mutex<Option<Arc<[Entry]>>>,
+}
+
+impl Gateway {
+    /// Looks through `root` once, and starts the upkeep on the current Tokio runtime.
+    ///
+    /// The access rules depend on [`Settings::listen`], so an application that mounts the
+    /// [router](Self::router) sets it to its own address.
+    pub fn new(root: &Path, settings: Settings) -> Result<Self, StartError> {
+        let throttle = Throttle::new(settings.throttle);
+        let disk = Arc::new(Queue::new(DISK_THREADS, DISK_QUEUE));
+        let limits = Limits {
+            lease: settings.lease,
+            max_readers: settings.max_readers as usize,
+            max_age: settings.max_reader_age,
+        };
+        let shared = Arc::new(Shared {
+            root: Root::new(root).map_err(|cause| StartError::Root(root.into(), cause))?,
+            access: Arc::new(Access::new(&settings)?),
+            registry: Registry::new(limits, throttle.clone(), disk.clone()),
+            surveyed: Mutex::new(None),
+            settings,
+            throttle,
+            disk,
+        });
+        let look_around = |shared: &Shared| drop(shared.survey(None));
+        look_around(&shared);
+        let chores: [fn(&Shared); 3] = [
+            look_around,
+            |shared| shared.registry.expire(),
+            |shared| shared.registry.give_way_to_the_node(),
+        ];
+        for chore in chores {
+            tokio::spawn(repeat(Arc::downgrade(&shared), chore));
+        }
+        Ok(Self(shared))
+    }
+
+    /// Every route, behind the access rules and the throttle.
+    pub fn router(&self) -> Router {
+        let stack = routes::stack(&self.0);
+        // `nest` would drop a fallback, so every path is routed to the stack.
+        Router::new()
+            .route_service("/", stack.clone())
+            .route_service("/{*rest}", stack)
+    }
+
+    /// The throttle that the readers share.
+    pub fn throttle(&self) -> &Throttle {
+        &self.0.throttle
+    }
+
+    /// Turns `/readyz` to 503 and refuses new readers. Returns once the open ones have finished
+    /// or gone idle, or [`Settings::grace`] has passed.
+    pub async fn drain(&self) {
+        let Shared {
+            registry,
+            disk,
+            settings,
+            ..
+        } = &*self.0;
+        disk.stop();
+        let started = Instant::now();
+        while started.elapsed() < settings.grace
+            && (registry.all().iter()).any(|r| r.transfers() > 0 || r.idle() < DRAIN_IDLE)
+        {
+            sleep(Duration::from_millis(20)).await;
+        }
+        registry.end_all();
+    }
+}
+
+impl Shared {
+    /// Lists the snapshots of one store or of all. Blocks.
+    pub fn survey(&self, only: Option<&StoreName>) -> Result<Vec<Entry>, snapshot::Error> {
+        let entry = |(store, found): (_, Result<_, _>)| {
+            Entry::new(store, found.map(|summary| Description::brief(&summary)))
+        };
+        let entries = self
+            .root
+            .survey(only)
+            .map(|found| found.map(entry).collect::<Vec<_>>());
+        if only.is_none() {
+            *self.surveyed.lock() = entries.as_deref().ok().map(Arc::from);
+        }
+        entries
+    }
+
+    pub fn last_survey(&self) -> Option<Arc<[Entry]>> {
+        self.surveyed.lock().clone()
+    }
+}
+
+/// Chores have threads of their own, so that a stuck disk queue cannot keep pins alive.
+async fn repeat(gateway: Weak<Shared>, chore: fn(&Shared)) {
+    let mut rest = UPKEEP;
+    loop {
+        sleep(rest).await;
+        let Some(shared) = gateway.upgrade() else {
+            return;
+        };
+        let timed = tokio::task::spawn_blocking(move || {
+            let started = processor_time();
+            chore(&shared);
+            processor_time() - started
+        });
+        rest = UPKEEP.max(timed.await.unwrap_or_default() * REST);
+    }
+}
+
+fn processor_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

@@ -1,0 +1,20 @@
+//! The HTTP side: routes, who may call them, and the listener.
+
+mod access;
+mod admin;
+mod conditional;
+mod error;
+mod extract;
+mod files;
+mod gateway;
+mod listener;
+mod probes;
+mod readers;
+mod routes;
+mod sender;
+mod settings;
+mod socket;
+
+pub use gateway::Gateway;
+pub(crate) use listener::Listener;
+pub use settings::{Settings, StartError};

@@ -1,0 +1,88 @@
+//! Listing snapshots, and opening, describing and releasing readers.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, header};
+use serde::Deserialize;
+
+use super::{
+    error::Error,
+    extract::{Caller, JsonBody, Leased, Params},
+    gateway::Shared,
+};
+use crate::{
+    api::{Description, Listing, Manifest, Open},
+    reader::{Reader, Transfer},
+    snapshot::StoreName,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InStore {
+    pub store: Option<StoreName>,
+}
+
+pub async fn snapshots(
+    State(shared): State<Arc<Shared>>,
+    Params(InStore { store }): Params<InStore>,
+) -> Result<Json<Listing>, Error> {
+    let disk = shared.disk.clone();
+    let snapshots = disk.submit(move || shared.survey(store.as_ref())).await??;
+    Ok(Json(Listing { snapshots }))
+}
+
+pub async fn open(
+    State(shared): State<Arc<Shared>>,
+    _: Params,
+    caller: Caller,
+    JsonBody(which): JsonBody<Open>,
+) -> Result<Response, Error> {
+    let transfer = lease(&shared, which, &caller).await?;
+    let manifest = manifest(&shared, &transfer.reader, &caller);
+    let location = [(header::LOCATION, manifest.reader_uri.clone())];
+    Ok((StatusCode::CREATED, location, Json(manifest)).into_response())
+}
+
+/// The reader is made only after the wait for the disk, so a client that left meanwhile has none.
+pub async fn lease(shared: &Arc<Shared>, which: Open, caller: &Caller) -> Result<Transfer, Error> {
+    let on_disk = shared.clone();
+    let pin = shared.disk.submit(move || {
+        let store = on_disk.root.choose(which.store.as_ref())?;
+        on_disk.registry.pin(&store, which.index)
+    });
+    Ok(shared.registry.lease(pin.await??, caller.address.clone())?)
+}
+
+pub async fn describe(
+    State(shared): State<Arc<Shared>>,
+    caller: Caller,
+    Leased(transfer): Leased,
+) -> Json<Manifest> {
+    Json(manifest(&shared, &transfer.reader, &caller))
+}
+
+pub async fn meta(Leased(transfer): Leased) -> impl IntoResponse {
+    let message = transfer.reader.summary.meta.message.clone();
+    ([(header::CONTENT_TYPE, "application/x-protobuf")], message)
+}
+
+pub async fn release(Leased(transfer): Leased) -> StatusCode {
+    transfer.reader.release();
+    StatusCode::NO_CONTENT
+}
+
+fn manifest(shared: &Shared, reader: &Reader, Caller { base, .. }: &Caller) -> Manifest {
+    let id = reader.id;
+    Manifest {
+        id: id.to_string(),
+        uri: format!("{base}/files/{id}"),
+        reader_uri: format!("{base}/readers/{id}"),
+        lease_seconds: shared.settings.lease.as_secs(),
+        snapshot: Description::full(&reader.summary),
+    }
+}

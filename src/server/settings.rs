@@ -1,0 +1,149 @@
+//! What a gateway is started with, and why it may refuse to start.
+
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+
+use url::{Host, Url};
+
+use crate::{api::credentials::CredentialError, throttle::Rate};
+
+/// A gateway's settings. They are the flags of `snapgate serve`, with the same defaults.
+#[derive(Debug, Clone, clap::Args)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The address to listen on. Port 0 picks a free one
+    #[arg(
+        long,
+        env = "SNAPGATE_LISTEN",
+        value_name = "ADDR",
+        default_value = "127.0.0.1:8080"
+    )]
+    #[arg(value_parser = parse_listen)]
+    pub listen: SocketAddr,
+
+    /// The base of every URL in an answer (by default, the request's host)
+    #[arg(long, env = "SNAPGATE_ADVERTISE", value_name = "URL", value_parser = parse_advertise)]
+    pub advertise: Option<Url>,
+
+    /// Bytes a second over all readers, such as 50MiB or "50 MB/s"
+    #[arg(
+        long,
+        env = "SNAPGATE_THROTTLE",
+        value_name = "RATE",
+        default_value = "off"
+    )]
+    pub throttle: Rate,
+
+    /// Release a reader with no request and no bytes moving for this long
+    #[arg(
+        long,
+        env = "SNAPGATE_LEASE",
+        value_name = "TIME",
+        default_value = "5m"
+    )]
+    #[arg(value_parser = parse_period)]
+    pub lease: Duration,
+
+    /// How many readers may be open at once
+    #[arg(
+        long,
+        env = "SNAPGATE_MAX_READERS",
+        value_name = "N",
+        default_value = "1024"
+    )]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_readers: u32,
+
+    /// Release a reader this long after it was opened, even if it is in use
+    #[arg(
+        long,
+        env = "SNAPGATE_MAX_READER_AGE",
+        value_name = "TIME",
+        default_value = "24h"
+    )]
+    #[arg(value_parser = parse_period)]
+    pub max_reader_age: Duration,
+
+    /// How long open readers may go on after SIGTERM
+    #[arg(
+        long,
+        env = "SNAPGATE_GRACE",
+        value_name = "TIME",
+        default_value = "25s"
+    )]
+    #[arg(value_parser = parse_time)]
+    pub grace: Duration,
+
+    /// A file with the bearer token that clients must send
+    #[arg(long, env = "SNAPGATE_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// A file with the bearer token for the admin routes
+    #[arg(long, env = "SNAPGATE_ADMIN_TOKEN_FILE", value_name = "FILE")]
+    pub admin_token_file: Option<PathBuf>,
+
+    /// Let anyone who can reach a non-loopback address read the snapshots
+    #[arg(long, env = "SNAPGATE_ALLOW_ANONYMOUS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_anonymous: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let command = <Self as clap::Args>::augment_args(clap::Command::new("serve"));
+        let defaults = command
+            .mut_args(|flag| flag.env(None))
+            .get_matches_from([""]);
+        clap::FromArgMatches::from_arg_matches(&defaults).expect("every flag has a valid default")
+    }
+}
+
+/// Why a gateway did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The root is missing, unreadable or no directory.
+    #[error("cannot serve {0}: {1}")]
+    Root(PathBuf, io::Error),
+    /// A token, certificate or key cannot be used.
+    #[error(transparent)]
+    Credential(#[from] CredentialError),
+    /// The address is not loopback, and nothing keeps strangers out.
+    #[error(
+        "{0} is not a loopback address, and a snapshot is the whole database. \
+         Set --token-file, or pass --allow-anonymous"
+    )]
+    Anonymous(SocketAddr),
+    /// The address cannot be bound.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+}
+
+fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim().replacen("localhost:", "127.0.0.1:", 1);
+    let hint = "write an IP address and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::]:8080";
+    text.parse().map_err(|_| hint.into())
+}
+
+fn parse_advertise(text: &str) -> Result<Url, String> {
+    let url = crate::api::parse_base_url(text)?;
+    match url.host() {
+        Some(Host::Ipv4(ip)) if ip.is_unspecified() => {}
+        Some(Host::Ipv6(ip)) if ip.is_unspecified() => {}
+        _ => return Ok(url),
+    }
+    Err("no client can reach an unspecified address; give this host's own name or address".into())
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        // humantime reads a capital M as months, which no one means here.
+        Ok(_) if text.trim_end().ends_with('M') => Err("write minutes as m, as in 5m".into()),
+        Ok(time) if time.as_secs() > u64::from(u32::MAX) => Err("that is over a century".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+pub(crate) fn parse_period(text: &str) -> Result<Duration, String> {
+    let period = Some(parse_time(text)?).filter(|time| !time.is_zero());
+    period.ok_or_else(|| "the time must be more than zero".into())
+}
