@@ -7,7 +7,8 @@ info:
     Open a reader, download the files in its manifest and `__raft_snapshot_meta`, then release it.
     The reader keeps its snapshot's bytes even if the Raft node deletes them meanwhile.
 
-    Except on the probes, a query parameter or body field that is unknown or repeated is a 400.
+    Every GET route also takes HEAD. Except on the probes, a query parameter or body field
+    that is unknown or repeated is a 400.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: /
@@ -79,6 +80,7 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/NotFound" }
+        "408": { $ref: "#/components/responses/TooSlow" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "500": { $ref: "#/components/responses/Unreadable" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -162,12 +164,12 @@ paths:
       - name: offset
         in: query
         description: The first byte to send. From the file's size on, the body is empty.
-        schema: { type: integer, format: int64, minimum: 0, default: 0 }
+        schema: { type: integer, minimum: 0, maximum: 18446744073709551615, default: 0 }
         example: 0
       - name: count
         in: query
         description: The most bytes to send. By default, all that remain.
-        schema: { type: integer, format: int64, minimum: 1 }
+        schema: { type: integer, minimum: 1, maximum: 18446744073709551615 }
         example: 131072
       - name: Range
         in: header
@@ -175,7 +177,13 @@ paths:
         schema: { type: string }
       - name: If-Range
         in: header
-        description: Honours `Range` only if this still matches the file.
+        description: Honours `Range` only if this still is the file's `ETag`.
+        schema: { type: string }
+      - name: If-Match
+        in: header
+        schema: { type: string }
+      - name: If-None-Match
+        in: header
         schema: { type: string }
     get:
       operationId: getFile
@@ -225,9 +233,9 @@ paths:
       operationId: headFile
       tags: [readers]
       summary: Get the headers of a download
+      description: "`Range` is ignored."
       responses:
         "200": { description: "As for GET, without the body.", headers: *fileHeaders }
-        "206": { description: "As for GET, without the body.", headers: *fileHeaders }
         "304": { description: The client's copy is current. }
         4XX: { description: "As for GET, without the body." }
         5XX: { description: "As for GET, without the body." }
@@ -260,6 +268,7 @@ paths:
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
+        "408": { $ref: "#/components/responses/TooSlow" }
         "413": { $ref: "#/components/responses/TooLarge" }
 
   /healthz:
@@ -286,7 +295,7 @@ paths:
         example: 1
       - name: store
         in: query
-        description: The store that `min_index` applies to.
+        description: Ready only with a complete snapshot in this store.
         schema: { $ref: "#/components/schemas/StoreName" }
     get:
       operationId: getReadiness
@@ -295,7 +304,7 @@ paths:
       security: []
       responses: &readiness
         "200": { description: The root is readable and the gateway accepts readers. }
-        "400": { description: "`min_index` is not a number." }
+        "400": { description: "`min_index` or `store` is malformed." }
         "503": { description: "The root is unreadable, the gateway is stopping, or no snapshot is new enough." }
     head:
       operationId: headReadiness
@@ -363,10 +372,13 @@ components:
       description: "`ESTALE`: the file was modified after it was pinned. Open a new reader."
       content: *problem
     PreconditionFailed:
-      description: "`EREQUEST`: a conditional header does not hold."
+      description: "`EREQUEST`: `If-Match` names another `ETag`."
+      content: *problem
+    TooSlow:
+      description: "`EREQUEST`: the request body took over 30 seconds."
       content: *problem
     TooLarge:
-      description: "`EREQUEST`: the request body is too long."
+      description: "`EREQUEST`: the request body is over 64 KiB."
       content: *problem
     Unsatisfiable:
       description: "`EREQUEST`: `Range` selects no byte of the file."
@@ -385,11 +397,13 @@ components:
       content: *problem
 
   schemas:
-    Count: { type: integer, minimum: 0 }
+    Count: { type: integer, minimum: 0, maximum: 18446744073709551615 }
     ReaderId: { type: string, pattern: "^[0-9a-f]{32}$" }
     StoreName:
       type: string
-      description: A store's path from the root, or `.` for the root itself.
+      description: A store's path from the root, or `.` for the root itself. No segment may be `..`.
+      maxLength: 4096
+      not: { pattern: '(^|/)\.\.(/|$)|\x00' }
     Peers: { type: array, items: { type: string } }
 
     OpenRequest:
@@ -397,12 +411,12 @@ components:
       additionalProperties: false
       properties:
         store:
-          type: [string, "null"]
+          anyOf: [{ $ref: "#/components/schemas/StoreName" }, { type: "null" }]
           description: May be left out when the root has one store.
         index:
           type: [integer, "null"]
-          format: int64
           minimum: 0
+          maximum: 18446744073709551615
           description: The snapshot's index. By default, the highest.
 
     Snapshot:
@@ -413,8 +427,8 @@ components:
         store: { $ref: "#/components/schemas/StoreName" }
         directory: { type: string }
         format: { type: string, enum: [jraft, braft] }
-        last_included_index: { type: integer, format: int64 }
-        last_included_term: { type: integer, format: int64 }
+        last_included_index: { type: integer, format: int64, minimum: 0 }
+        last_included_term: { type: integer, format: int64, minimum: 0 }
         peers: { $ref: "#/components/schemas/Peers" }
         old_peers: { $ref: "#/components/schemas/Peers" }
         learners: { $ref: "#/components/schemas/Peers" }
@@ -443,7 +457,7 @@ components:
         id: { $ref: "#/components/schemas/ReaderId" }
         uri: { type: string, format: uri, description: "A file's URL is `{uri}/{name}`." }
         reader_uri: { type: string, format: uri }
-        lease_seconds: { type: number, minimum: 0, description: Idle time after which the reader is released. }
+        lease_seconds: { type: integer, minimum: 0, description: Idle time after which the reader is released. }
         files: { type: array, items: { $ref: "#/components/schemas/File" } }
       examples:
         - id: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
@@ -465,15 +479,57 @@ components:
 
     Listing:
       type: object
+      additionalProperties: false
       required: [snapshots]
       properties:
-        snapshots: { type: array, items: { $ref: "#/components/schemas/Snapshot" } }
+        snapshots:
+          type: array
+          description: By store, and in each store oldest first.
+          items:
+            oneOf:
+              - { $ref: "#/components/schemas/Snapshot", unevaluatedProperties: false }
+              - { $ref: "#/components/schemas/Broken" }
+
+    Broken:
+      type: object
+      description: A snapshot or a store that cannot be served.
+      additionalProperties: false
+      required: [store, directory, error]
+      properties:
+        store: { $ref: "#/components/schemas/StoreName" }
+        directory: { type: [string, "null"], description: "`null` when the store itself is unreadable." }
+        error: { type: string }
+      examples:
+        - store: server2/snapshot
+          directory: snapshot_9
+          error: server2/snapshot/snapshot_9 lists "data", which is missing
 
     Readers:
       type: object
+      additionalProperties: false
       required: [readers]
       properties:
-        readers: { type: array, items: { type: object } }
+        readers:
+          type: array
+          description: Oldest first.
+          items: { $ref: "#/components/schemas/ReaderStatus" }
+
+    ReaderStatus:
+      type: object
+      additionalProperties: false
+      required: [id, client, store, directory, size, bytes_sent, downloads, released,
+                 age_seconds, idle_seconds]
+      properties:
+        id: { $ref: "#/components/schemas/ReaderId" }
+        client: { type: string, description: The address that opened the reader. }
+        store: { $ref: "#/components/schemas/StoreName" }
+        directory: { type: string }
+        size: { $ref: "#/components/schemas/Count" }
+        bytes_sent: { $ref: "#/components/schemas/Count" }
+        downloads: { $ref: "#/components/schemas/Count", description: Answers under way. }
+        released: { type: boolean, description: A released reader is listed until its downloads end. }
+        age_seconds: { type: number, minimum: 0 }
+        idle_seconds: { type: number, minimum: 0 }
 
     Throttle:
       type: object
@@ -491,7 +547,8 @@ components:
     Problem:
       type: object
       description: RFC 9457, extended with JRaft's `RaftError` name and number.
-      required: [title, status, detail, code, errno]
+      additionalProperties: false
+      required: [type, title, status, detail, code, errno]
       properties:
         type: { type: string }
         title: { type: string }
@@ -499,3 +556,10 @@ components:
         detail: { type: string }
         code: { type: string, enum: [EREQUEST, ESTOP, EAGAIN, EPERM, EBUSY, ESTALE, ENOENT, EIO, EACCES] }
         errno: { type: integer, enum: [1000, 1001, 1002, 1008, 1009, 1011, 1012, 1014, 1016] }
+      examples:
+        - type: about:blank
+          title: Not Found
+          status: 404
+          detail: snapshot_1 lists no file "date"
+          code: ENOENT
+          errno: 1012
