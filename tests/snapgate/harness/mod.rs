@@ -1,0 +1,17 @@
+//! What the tests share. It uses nothing of the crate, so a bug there cannot cancel itself out.
+
+mod client;
+mod data;
+mod gateway;
+mod meta;
+mod process;
+mod store;
+mod wait;
+
+pub use client::{Answer, Call};
+pub use data::{KIB, MIB, assert_same_bytes, assert_same_tree, fixture, seeded};
+pub use gateway::{Gateway, Reader};
+pub use meta::Framing;
+pub use process::{Finished, Process, bash, run, snapgate};
+pub use store::{META, Scratch, Snapshot, rotate};
+pub use wait::{wait_for, wait_until};
