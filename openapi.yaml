@@ -75,6 +75,10 @@ paths:
             firstFile:
               operationId: getFile
               parameters: { id: "$response.body#/id", name: "$response.body#/files/0/name" }
+            firstFileHeaders:
+              operationId: headFile
+              parameters: { id: "$response.body#/id", name: "$response.body#/files/0/name" }
+            releaseByUri: { operationId: releaseFiles, parameters: { id: "$response.body#/id" } }
             release: { operationId: releaseReader, parameters: { id: "$response.body#/id" } }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/Unauthorized" }
