@@ -1,12 +1,8 @@
 //! `GET /files/{id}/{name}`: a byte range of one file.
 
-use std::{num::NonZeroU64, ops::Range, sync::Arc};
+use std::{num::NonZeroU64, ops::Range};
 
-use axum::{
-    body::Body,
-    extract::{FromRequestParts, Path, Request, State},
-    response::Response,
-};
+use axum::{body::Body, response::Response};
 use http::{header, request::Parts};
 use serde::Deserialize;
 
@@ -22,7 +18,7 @@ use crate::{
 
 const OCTETS: &str = "application/octet-stream";
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Window {
     offset: Option<u64>,
@@ -31,6 +27,9 @@ struct Window {
 
 impl Window {
     fn of(request: &Parts) -> Result<Self, Error> {
+        if request.uri.query().is_none() {
+            return Ok(Self::default());
+        }
         let window: Self = Params::of(request)?;
         let given = window.offset.is_some() || window.count.is_some();
         if given && request.headers.contains_key(header::RANGE) {
@@ -47,13 +46,19 @@ impl Window {
     }
 }
 
-pub async fn read(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Error> {
-    let (mut request, _) = request.into_parts();
-    let window = Window::of(&request)?;
-    let Path((id, name)) = Path::<(String, String)>::from_request_parts(&mut request, &()).await?;
-    let transfer = shared.registry.transfer(&id)?;
+/// The reader's id and the file's encoded name, if this is a file's path.
+pub fn split_path(path: &str) -> Option<(&str, &str)> {
+    let parts = path.strip_prefix("/files/")?.split_once('/');
+    parts.filter(|(_, name)| !name.is_empty())
+}
+
+pub fn read(shared: &Shared, request: &Parts) -> Result<Response, Error> {
+    let window = Window::of(request)?;
+    let (id, name) = split_path(request.uri.path()).unwrap_or_default();
+    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+    let transfer = shared.registry.transfer(id)?;
     let Some(position) = find(&transfer, &name)? else {
-        return Ok(meta_file(&transfer, &request, &window));
+        return Ok(meta_file(&transfer, request, &window));
     };
     let pin = transfer.checked(position)?;
     let file = pin.file(position);
@@ -66,9 +71,8 @@ pub async fn read(State(shared): State<Arc<Shared>>, request: Request) -> Result
         etag: Resource::etag(file.stat.identity),
         content_type: OCTETS,
     };
-    Sender::new(transfer, &request)?.paced(|sender| {
-        resource.respond(&request, range, |range| sender.file_body(position, range))
-    })
+    Sender::new(transfer, request)?
+        .paced(|sender| resource.respond(request, range, |range| sender.file_body(position, range)))
 }
 
 /// The listed file's position, or `None` for the meta file.

@@ -23,7 +23,7 @@ const DISK_THREADS: usize = 16;
 const DISK_QUEUE: usize = 2048;
 const UPKEEP: Duration = Duration::from_millis(250);
 /// A chore rests this many times as long as it took, which bounds its cost to the node.
-const REST: u32 = 50;
+const REST: u32 = 100;
 /// While draining, a reader with no download and no request for this long is not awaited.
 const DRAIN_IDLE: Duration = Duration::from_secs(3);
 

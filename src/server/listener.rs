@@ -1,11 +1,12 @@
 //! Accepting connections and running hyper on them.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::TryFutureExt;
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
@@ -109,12 +110,10 @@ async fn converse(
     let socket = Socket::new(stream, stall_limit);
     let loans = Some(socket.loans());
     let peer = Peer { address, loans };
+    let stack = Mutex::new(stack);
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());
-        let answer = stack
-            .clone()
-            .call(request)
-            .map_err(|never: Infallible| never);
+        let answer = stack.lock().call(request);
         answer.map_ok(|answer| answer.map(|body| body.map_frame(|frame| frame.map_data(Uncopied))))
     });
     let mut connection = pin!(

@@ -1,13 +1,20 @@
 //! The table of routes, and the middleware around it.
 
-use std::sync::Arc;
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use axum::{
     Router,
+    extract::State,
+    response::{IntoResponse, Response},
     routing::{MethodRouter, delete, get},
 };
-use http::{StatusCode, header};
-use tower::Layer;
+use futures_util::future::{Either, Ready, ok};
+use http::{Method, Request, StatusCode, header};
+use tower::{Layer, Service};
 
 use super::{
     access::Guarded, admin, error::Error, extract::Params, files, gateway::Shared, probes, readers,
@@ -19,10 +26,12 @@ use crate::{
 
 const OPENAPI: &str = include_str!("../../openapi.yaml");
 
-pub type Stack = Paced<Guarded<Router>>;
+pub type Stack = Paced<Guarded<Routes>>;
 
 fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
     let openapi = async |_: Params| ([(header::CONTENT_TYPE, "application/yaml")], OPENAPI);
+    let read_file =
+        async |State(shared): State<Arc<Shared>>, request| files::read(&shared, &request);
     vec![
         ("/snapshots", get(readers::snapshots)),
         ("/readers", get(admin::readers).post(readers::open)),
@@ -32,7 +41,7 @@ fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
         ),
         ("/readers/{id}/meta", get(readers::meta)),
         ("/files/{id}", delete(readers::release)),
-        ("/files/{id}/{*name}", get(files::read)),
+        ("/files/{id}/{*name}", get(read_file)),
         ("/throttle", get(admin::throttle).put(admin::set_throttle)),
         ("/healthz", get(probes::healthz)),
         ("/readyz", get(probes::readyz)),
@@ -43,7 +52,7 @@ fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
 /// The layers wrap the router by type, which unlike `Router::layer` boxes nothing per request.
 pub fn stack(shared: &Arc<Shared>) -> Stack {
     let routes = table().into_iter();
-    let inner = routes
+    let router = routes
         .fold(Router::new(), |router, (path, methods)| {
             router.route(path, methods)
         })
@@ -54,7 +63,41 @@ pub fn stack(shared: &Arc<Shared>) -> Stack {
         })
         .with_state(shared.clone());
     let access = shared.access.clone();
+    let inner = Routes {
+        shared: shared.clone(),
+        router,
+    };
     ThrottleLayer.layer(Guarded { access, inner })
+}
+
+/// The router, with a short cut for reading files: routing costs a tenth of a small read.
+#[derive(Debug, Clone)]
+pub struct Routes {
+    shared: Arc<Shared>,
+    router: Router,
+}
+
+impl<B> Service<Request<B>> for Routes
+where
+    Router: Service<Request<B>, Response = Response, Error = Infallible>,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future =
+        Either<Ready<Result<Response, Infallible>>, <Router as Service<Request<B>>>::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.router.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        if request.method() != Method::GET || files::split_path(request.uri().path()).is_none() {
+            return Either::Right(self.router.call(request));
+        }
+        Either::Left(ok(
+            files::read(&self.shared, &request.into_parts().0).into_response()
+        ))
+    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use axum::{body::Body, response::Response};
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use http::request::Parts;
+use tokio::time::Instant;
 
 use super::{error::Error, listener::Peer, socket::Loans};
 use crate::{
@@ -20,6 +21,8 @@ pub struct Sender {
     pub transfer: Arc<Transfer>,
     /// Present only on our own listener's plain sockets.
     loans: Option<Loans>,
+    /// When the file that the body starts with was found unchanged.
+    checked: Option<Instant>,
 }
 
 impl Sender {
@@ -32,6 +35,7 @@ impl Sender {
         Ok(Self {
             transfer: Arc::new(transfer),
             loans: peer.and_then(|peer| peer.loans.clone()),
+            checked: None,
         })
     }
 
@@ -46,9 +50,13 @@ impl Sender {
     }
 
     /// The next frame of a non-empty range, which is moved past it.
-    pub async fn next(&self, position: usize, range: &mut Range<u64>) -> Result<Bytes, ReadError> {
+    pub async fn next(
+        &mut self,
+        position: usize,
+        range: &mut Range<u64>,
+    ) -> Result<Bytes, ReadError> {
         let lent = match &self.loans {
-            Some(loans) => loans.lend(&self.transfer, position, range)?,
+            Some(loans) => loans.lend(&self.transfer, position, range, self.checked.take())?,
             None => None,
         };
         let frame = match lent {
@@ -64,7 +72,9 @@ impl Sender {
         Ok(frame)
     }
 
-    pub fn file_body(self, position: usize, mut range: Range<u64>) -> Body {
+    /// A range of a file that the caller has just found unchanged.
+    pub fn file_body(mut self, position: usize, mut range: Range<u64>) -> Body {
+        self.checked = Some(Instant::now());
         body(async_stream::try_stream! {
             while !range.is_empty() {
                 yield self.next(position, &mut range).await?;

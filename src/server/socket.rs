@@ -30,6 +30,8 @@ use super::sender::log_cut;
 use crate::reader::{ReadError, Transfer};
 
 const MAX_LOAN: usize = 4 << 20;
+/// A check this recent still counts as made right before the send.
+const JUST_CHECKED: Duration = Duration::from_micros(50);
 /// A full socket is tried this many times within the stall limit. The kernel calls it writable
 /// only once a third of its buffer is free, which a slow client can take longer to read.
 const STALL_TRIES: u32 = 4;
@@ -49,6 +51,8 @@ struct Loan {
     transfer: Arc<Transfer>,
     position: usize,
     range: Range<u64>,
+    /// When the file was last found unchanged, if no byte has left since.
+    checked: Option<Instant>,
 }
 
 impl Loans {
@@ -58,6 +62,7 @@ impl Loans {
         transfer: &Arc<Transfer>,
         position: usize,
         range: &Range<u64>,
+        checked: Option<Instant>,
     ) -> Result<Option<Bytes>, ReadError> {
         let length = (range.end - range.start).min(MAX_LOAN as u64);
         if !transfer.pin()?.file(position).can_lend(range.start, length) {
@@ -67,6 +72,7 @@ impl Loans {
             transfer: transfer.clone(),
             position,
             range: range.start..range.start + length,
+            checked,
         });
         Ok(Some(Bytes::from_static(&MARKERS[..length as usize])))
     }
@@ -74,7 +80,10 @@ impl Loans {
     fn send(&self, socket: &TcpStream, length: usize) -> io::Result<usize> {
         let mut loans = self.0.lock();
         let loan = loans.front_mut().ok_or(io::ErrorKind::InvalidData)?;
-        let pin = loan.transfer.checked(loan.position);
+        let pin = match loan.checked.take() {
+            Some(at) if at.elapsed() < JUST_CHECKED => loan.transfer.pin(),
+            _ => loan.transfer.checked(loan.position),
+        };
         let pin = pin.inspect_err(log_cut).map_err(io::Error::other)?;
         let length = length.min((loan.range.end - loan.range.start) as usize);
         let file = &pin.file(loan.position).file;

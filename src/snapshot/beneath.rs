@@ -38,7 +38,11 @@ pub fn directory(base: BorrowedFd<'_>, path: &str) -> io::Result<OwnedFd> {
 /// Opens a regular file for reading.
 pub fn file(base: BorrowedFd<'_>, name: &FileName) -> Result<(File, Stat), Fault> {
     let file = in_parent(base, name, |parent, leaf| {
-        openat(parent, leaf, READ, Mode::empty())
+        // Only a file's owner may ask that reading leave its access time alone.
+        match openat(parent, leaf, READ | OFlags::NOATIME, Mode::empty()) {
+            Err(Errno::PERM) => openat(parent, leaf, READ, Mode::empty()),
+            opened => opened,
+        }
     })?;
     let stat = regular(Stat::of(&file)?)?;
     Ok((file.into(), stat))
