@@ -16,8 +16,7 @@ pub struct Args {
     root: Option<PathBuf>,
 
     /// Serve a made-up three-node cluster's snapshots, and print curl lines to try
-    #[arg(long, env = "SNAPGATE_DEMO", conflicts_with = "root")]
-    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, conflicts_with = "root")]
     demo: bool,
 
     #[command(flatten)]

@@ -87,11 +87,8 @@ impl Reader {
         }
     }
 
-    /// Renews the lease and returns the pin, unless the reader has ended.
-    pub(super) fn renew(&self) -> Option<Arc<Pin>> {
-        let mut state = self.state.lock();
-        state.last_active = Instant::now();
-        state.pin.clone()
+    pub(super) fn renew(&self) {
+        self.state.lock().last_active = Instant::now();
     }
 
     pub(super) fn pin(&self) -> Option<Arc<Pin>> {
@@ -151,6 +148,7 @@ impl Reader {
         if self.state.lock().pin.take().is_none() {
             return;
         }
+        self.share.close();
         tracing::info!(
             reader = self.id.prefix(),
             client = self.client,

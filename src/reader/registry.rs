@@ -152,7 +152,8 @@ impl Registry {
     pub fn transfer(&self, id: &str) -> Result<Transfer, ReadError> {
         let id: ReaderId = id.parse().map_err(|_| ReadError::Ended)?;
         let reader = self.readers.read().get(&id).cloned();
-        let reader = reader.filter(|reader| !reader.is_released() && reader.renew().is_some());
+        let reader = reader.filter(|reader| !reader.is_released() && !reader.has_ended());
+        let reader = reader.inspect(|reader| reader.renew());
         Ok(Transfer::new(
             reader.ok_or(ReadError::Ended)?,
             self.disk.clone(),

@@ -41,9 +41,9 @@ impl Transfer {
         Self { reader, disk }
     }
 
-    /// Renews the lease. The result must not be kept while waiting for a client.
+    /// The result must not be kept while waiting for a client.
     pub fn pin(&self) -> Result<Arc<Pin>, ReadError> {
-        self.reader.renew().ok_or(ReadError::Ended)
+        self.reader.pin().ok_or(ReadError::Ended)
     }
 
     /// Like [`Self::pin`], if the file at `position` is still as it was when pinned.
@@ -92,7 +92,9 @@ impl Transfer {
         })
     }
 
+    /// Moving bytes renew the lease.
     pub fn count_sent(&self, bytes: u64) {
+        self.reader.renew();
         self.reader.sent.fetch_add(bytes, Relaxed);
     }
 

@@ -15,15 +15,16 @@ use rustix::{
 };
 
 use super::{
-    DirName, Error, Format, Identity, META_FILE, Stat, Store, StoreName, Summary, beneath,
-    open::read_meta, store::as_snapshot,
+    DirName, Error, Format, Identity, Stat, Store, StoreName, Summary, beneath,
+    open::read_meta,
+    store::{SETTLING, as_snapshot, is_snapshot},
 };
 
 /// Deeper directories are not searched, though a store there can still be opened by name.
 const MAX_DEPTH: usize = 32;
-/// A search this quick is simply repeated for every request.
-const QUICK: Duration = Duration::from_millis(20);
-/// A slower one is reused for this many times its duration.
+/// A tree of this few directories is simply checked for every request.
+const SMALL: usize = 100;
+/// The search of a larger one is reused for this many times its duration.
 const REUSE: u32 = 10;
 /// Timestamps are coarse: a directory this fresh may change again without its mtime moving.
 const RACY: Duration = Duration::from_secs(2);
@@ -40,8 +41,9 @@ struct Search {
     /// What each directory held, so that only changed ones are listed again.
     listings: HashMap<Identity, Arc<[(String, FileType)]>>,
     stores: BTreeSet<StoreName>,
-    /// The last stores seen, for the moment in which a node replaces its only snapshot.
-    last_seen: BTreeSet<StoreName>,
+    /// Directories that we may not enter. They could hold stores, so they are reported.
+    closed: BTreeSet<StoreName>,
+    visited: usize,
     good_until: Option<Instant>,
 }
 
@@ -77,42 +79,33 @@ impl Root {
 
     /// The root's directory name, if the root is itself a snapshot.
     fn as_snapshot(&self, root: &OwnedFd) -> Option<DirName> {
-        if !beneath::has(root.as_fd(), META_FILE) {
+        let own = self.path.file_name().and_then(|n| n.to_str()?.parse().ok());
+        if !is_snapshot(root.as_fd(), ".", own.as_ref()) {
             return None;
         }
-        let own = self.path.file_name().and_then(|n| n.to_str()?.parse().ok());
         Some(own.unwrap_or_else(|| match read_meta(root) {
             Ok((meta, _)) => DirName::new(meta.log_id.index, meta.format),
             Err(_) => DirName::new(0, Format::Jraft),
         }))
     }
 
-    /// The stores that hold a snapshot, in order of name.
-    pub fn stores(&self) -> Result<Vec<StoreName>, Error> {
+    /// The stores that hold a snapshot, and the directories that could not be searched.
+    fn search(&self) -> Result<(BTreeSet<StoreName>, BTreeSet<StoreName>), Error> {
         let root = self.open()?;
-        if beneath::has(root.as_fd(), META_FILE) {
-            return Ok(vec![StoreName::root()]);
+        if self.as_snapshot(&root).is_some() {
+            return Ok(([StoreName::root()].into(), [].into()));
         }
         let mut search = self.search.lock();
         let started = Instant::now();
         if search.good_until.is_none_or(|until| until <= started) {
             let mut next = Search::default();
             next.visit(&search, root.as_fd(), ".", 0)?;
-            let took = started.elapsed();
             // A first search lists everything, which says nothing about the next one's cost.
-            let slow = took > QUICK && !search.listings.is_empty();
-            next.good_until = slow.then(|| started + took * REUSE);
-            next.last_seen = match next.stores.is_empty() {
-                true => std::mem::take(&mut search.last_seen),
-                false => next.stores.clone(),
-            };
+            let large = next.visited > SMALL && search.visited > 0;
+            next.good_until = large.then(|| started + started.elapsed() * REUSE);
             *search = next;
         }
-        let stores = match search.stores.is_empty() {
-            true => &search.last_seen,
-            false => &search.stores,
-        };
-        Ok(stores.iter().cloned().collect())
+        Ok((search.stores.clone(), search.closed.clone()))
     }
 
     /// The named store, or the only one.
@@ -120,11 +113,11 @@ impl Root {
         if let Some(name) = name {
             return self.store(name);
         }
-        match &self.stores()?[..] {
-            [] => Err(Error::NothingYet),
-            [only] => self.store(only),
-            several => Err(Error::SeveralStores(several.to_vec())),
+        let (stores, closed) = self.search()?;
+        if stores.len() > 1 {
+            return Err(Error::SeveralStores(stores.into_iter().collect()));
         }
+        self.store(stores.first().or(closed.first()).ok_or(Error::NothingYet)?)
     }
 
     /// Every snapshot of the named store, or of all. A bad store hides no other.
@@ -133,8 +126,8 @@ impl Root {
         only: Option<&StoreName>,
     ) -> Result<impl Iterator<Item = (StoreName, Result<Summary, Error>)> + use<'_>, Error> {
         let stores = match only {
-            Some(name) => vec![self.store(name)?.name],
-            None => self.stores()?,
+            Some(name) => [self.store(name)?.name].into(),
+            None => self.search().map(|(stores, closed)| &stores | &closed)?,
         };
         Ok(stores.into_iter().flat_map(|name| {
             let found = match self.store(&name) {
@@ -163,10 +156,19 @@ impl Search {
         let branches = match last.listings.get(&stat.identity) {
             Some(listing) => listing.clone(),
             None => match beneath::branches(directory) {
-                Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
+                Err(Errno::NOENT) => return Ok(()),
+                Err(Errno::ACCESS) => {
+                    self.closed.insert(store);
+                    return Ok(());
+                }
                 listing => listing.map_err(unreadable)?.into(),
             },
         };
+        self.visited += 1;
+        // A store is empty for a moment while its node replaces its only snapshot.
+        if last.stores.contains(&store) && stat.modified_within(SETTLING) {
+            self.stores.insert(store.clone());
+        }
         if !stat.modified_within(RACY) {
             self.listings.insert(stat.identity, branches.clone());
         }
@@ -177,8 +179,7 @@ impl Search {
                 let path = format!("{path}/{name}");
                 match beneath::directory(directory, name) {
                     Ok(child) => self.visit(last, child.as_fd(), &path, depth + 1)?,
-                    // A store that we may not enter is reported, not passed over in silence.
-                    Err(Errno::ACCESS) if name == "snapshot" => self.stores.extend(path.parse()),
+                    Err(Errno::ACCESS) if name != "lost+found" => self.closed.extend(path.parse()),
                     Err(errno @ (Errno::MFILE | Errno::NFILE)) => return Err(unreadable(errno)),
                     Err(_) => {}
                 }
@@ -190,5 +191,6 @@ impl Search {
 
 fn open_directory(path: &Path) -> std::io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?)
+    // Going through "." also proves that we may search it.
+    Ok(rustix::fs::open(path.join("."), flags, Mode::empty())?)
 }

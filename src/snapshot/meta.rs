@@ -115,7 +115,7 @@ impl Meta {
         } else {
             (Format::Braft, first)
         };
-        check_entry_count(&message)?;
+        check_shape(&message)?;
         let decoded = proto::LocalSnapshotPbMeta::decode(&message[..])?;
         let members = decoded.meta.ok_or(MetaError::NoLogId)?;
         let unsigned = |n: i64| u64::try_from(n).map_err(|_| MetaError::NoLogId);
@@ -181,14 +181,21 @@ fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, DecodeError
     })
 }
 
-/// Counts before decoding, since a two-byte entry decodes to a hundred bytes.
-fn check_entry_count(message: &[u8]) -> Result<(), MetaError> {
+/// Counts entries before decoding, since a two-byte one decodes to a hundred bytes, and looks for
+/// the required index and term, since prost would take zero for them.
+fn check_shape(message: &[u8]) -> Result<(), MetaError> {
     let (mut files, mut members) = (0, 0);
+    let (mut has_index, mut has_term) = (false, false);
     for field in fields(message) {
         let Field { number, mut value } = field?;
         if number == 1 {
             prost::decode_length_delimiter(&mut value)?;
-            members += fields(value).take(MAX_FILES + 1).count();
+            for field in fields(value) {
+                let number = field?.number;
+                has_index |= number == 1;
+                has_term |= number == 2;
+                members += 1;
+            }
         } else {
             files += 1;
         }
@@ -196,7 +203,9 @@ fn check_entry_count(message: &[u8]) -> Result<(), MetaError> {
             return Err(MetaError::TooManyFiles);
         }
     }
-    Ok(())
+    (has_index && has_term)
+        .then_some(())
+        .ok_or(MetaError::NoLogId)
 }
 
 fn file_table(files: Vec<proto::local_snapshot_pb_meta::File>) -> Result<Vec<Listed>, NameError> {
@@ -209,7 +218,9 @@ fn file_table(files: Vec<proto::local_snapshot_pb_meta::File>) -> Result<Vec<Lis
             table.push(Listed {
                 name,
                 reference: meta.source() == proto::FileSource::Reference,
-                checksum: meta.checksum,
+                checksum: meta
+                    .checksum
+                    .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
                 user_meta: meta.user_meta,
             });
         }

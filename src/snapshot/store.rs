@@ -13,7 +13,7 @@ use super::{
 };
 
 /// A directory that changed this recently may be in the middle of a rotation.
-const SETTLING: Duration = Duration::from_millis(500);
+pub(super) const SETTLING: Duration = Duration::from_millis(500);
 /// How long a rotation may keep a store without a whole newest snapshot.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(2);
@@ -128,18 +128,20 @@ impl Store {
     }
 }
 
-/// Decides whether an entry of `parent` is a snapshot, whole or not. A directory with a snapshot's
-/// name and no meta file may be a store instead.
+/// The entry of `parent` as a snapshot directory, if it is one. A symlink is a broken one.
 pub(super) fn as_snapshot(parent: BorrowedFd<'_>, name: &str, kind: FileType) -> Option<DirName> {
-    let directory: DirName = name.parse().ok()?;
+    let directory = name.parse().ok()?;
+    (kind == FileType::Symlink || is_snapshot(parent, name, Some(&directory))).then_some(directory)
+}
+
+/// Whether the directory at `path` is a snapshot, whole or not. One with a snapshot's name and no
+/// meta file may be a store instead.
+pub(super) fn is_snapshot(base: BorrowedFd<'_>, path: &str, name: Option<&DirName>) -> bool {
     let holds_snapshots = || {
-        let inside = beneath::directory(parent, name).and_then(|d| beneath::branches(d.as_fd()));
-        let inside = inside.unwrap_or_default();
-        let is_snapshot = |name: &str| name == "snapshot" || name.parse::<DirName>().is_ok();
-        inside.iter().any(|(name, _)| is_snapshot(name))
+        let inside = beneath::directory(base, path).and_then(|d| beneath::branches(d.as_fd()));
+        let is_named = |name: &str| name == "snapshot" || name.parse::<DirName>().is_ok();
+        inside.is_ok_and(|inside| inside.iter().any(|(name, _)| is_named(name)))
     };
-    let is_snapshot = kind == FileType::Symlink
-        || beneath::has(parent, &format!("{name}/{META_FILE}"))
-        || (directory.is_canonical() && !holds_snapshots());
-    is_snapshot.then_some(directory)
+    beneath::has(base, &format!("{path}/{META_FILE}"))
+        || (name.is_some_and(DirName::is_canonical) && !holds_snapshots())
 }

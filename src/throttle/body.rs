@@ -9,6 +9,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body::{Body, Frame, SizeHint};
 
+use tower::BoxError;
+
 use super::Share;
 
 pin_project_lite::pin_project! {
@@ -20,7 +22,7 @@ pin_project_lite::pin_project! {
         share: Option<Share>,
         // Taken from `inner` and not yet granted.
         held: Bytes,
-        grant: Option<BoxFuture<'static, u64>>,
+        grant: Option<BoxFuture<'static, Option<u64>>>,
     }
 }
 
@@ -35,20 +37,20 @@ impl<B> PacedBody<B> {
     }
 }
 
-impl<B: Body<Data = Bytes>> Body for PacedBody<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for PacedBody<B> {
     type Data = Bytes;
-    type Error = B::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.project();
         if this.held.is_empty() {
             match ready!(this.inner.poll_frame(cx)).map(|frame| frame.map(Frame::into_data)) {
                 Some(Ok(Ok(data))) => *this.held = data,
                 Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
-                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                Some(Err(error)) => return Poll::Ready(Some(Err(error.into()))),
                 None => return Poll::Ready(None),
             }
         }
@@ -62,7 +64,9 @@ impl<B: Body<Data = Bytes>> Body for PacedBody<B> {
                 let share = share.clone();
                 Box::pin(async move { share.grant(granted as u64).await })
             });
-            granted = ready!(grant.as_mut().poll(cx)) as usize;
+            let outcome = ready!(grant.as_mut().poll(cx));
+            *this.grant = None;
+            granted = outcome.ok_or("the throttle's share was closed")? as usize;
         }
         *this.grant = None;
         Poll::Ready(Some(Ok(Frame::data(this.held.split_to(granted)))))

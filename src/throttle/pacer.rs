@@ -19,6 +19,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::Rate;
 
 /// How far senders may catch up after a late wake-up, which is also the largest burst.
@@ -49,6 +51,7 @@ struct Part {
     throttle: Throttle,
     allowance: Mutex<(u64, Instant)>,
     waiting: AtomicUsize,
+    closed: CancellationToken,
 }
 
 impl Throttle {
@@ -84,6 +87,7 @@ impl Throttle {
         Share(Arc::new(Part {
             throttle: self.clone(),
             allowance: Mutex::new((0, Instant::now())),
+            closed: CancellationToken::new(),
             waiting: AtomicUsize::new(0),
         }))
     }
@@ -129,10 +133,10 @@ fn quantum(rate: u64) -> u64 {
 }
 
 impl Share {
-    /// Waits until `bytes` may be sent or read.
+    /// Waits until `bytes` may be sent or read, or the share is closed.
     pub async fn pace(&self, mut bytes: u64) {
         while bytes > 0 && self.is_limited() {
-            bytes -= self.grant(bytes).await;
+            bytes -= self.grant(bytes).await.unwrap_or(bytes);
         }
     }
 
@@ -141,12 +145,21 @@ impl Share {
         self.0.waiting.load(Relaxed)
     }
 
+    /// Fails this share's bodies, now and later, where they would wait for a turn.
+    pub fn close(&self) {
+        self.0.closed.cancel();
+    }
+
     pub(super) fn is_limited(&self) -> bool {
         self.0.throttle.rate() != Rate::OFF
     }
 
     /// Waits until some of `wanted` bytes may be sent, and returns how many.
-    pub(super) async fn grant(&self, wanted: u64) -> u64 {
+    pub(super) async fn grant(&self, wanted: u64) -> Option<u64> {
+        self.0.closed.run_until_cancelled(self.spend(wanted)).await
+    }
+
+    async fn spend(&self, wanted: u64) -> u64 {
         let Part { throttle, .. } = &*self.0;
         let _counted = Waiting::count([&self.0.waiting, &throttle.0.waiting]);
         let mut allowance = self.0.allowance.lock().await;
@@ -196,7 +209,7 @@ mod tests {
             let (share, sent) = (share.clone(), sent.clone());
             tokio::spawn(async move {
                 loop {
-                    sent.fetch_add(share.grant(piece).await, Relaxed);
+                    sent.fetch_add(share.spend(piece).await, Relaxed);
                 }
             });
         }
