@@ -2,6 +2,7 @@
 
 mod client;
 mod data;
+mod fetch;
 mod gateway;
 mod meta;
 mod process;
@@ -9,7 +10,8 @@ mod store;
 mod wait;
 
 pub use client::{Answer, Call};
-pub use data::{KIB, MIB, assert_same_bytes, assert_same_tree, fixture, seeded};
+pub use data::{KIB, MIB, assert_same_bytes, assert_same_tree, fixture, read_tree, seeded};
+pub use fetch::{Fetch, Fetched, STAGING, assert_holds, entries, fetch};
 pub use gateway::{Gateway, Reader};
 pub use meta::Framing;
 pub use process::{Finished, Process, bash, run, snapgate};
