@@ -1,0 +1,180 @@
+//! Cutting files into blocks, and hashing them.
+
+use std::ops::Range;
+
+use blake3::hazmat::{self, HasherExt, Mode};
+use serde::{Deserialize, Serialize};
+
+pub type Hash = [u8; 32];
+
+/// The size of a block. Spans are compared first, and only those that differ by their slices.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub enum Grain {
+    Slice = 16 << 10,
+    Span = 256 << 10,
+}
+
+impl Grain {
+    pub const fn bytes(self) -> u64 {
+        self as u64
+    }
+}
+
+impl From<Grain> for u64 {
+    fn from(grain: Grain) -> Self {
+        grain.bytes()
+    }
+}
+
+impl TryFrom<u64> for Grain {
+    type Error = &'static str;
+
+    fn try_from(bytes: u64) -> Result<Self, Self::Error> {
+        let known = [Self::Slice, Self::Span]
+            .into_iter()
+            .find(|grain| grain.bytes() == bytes);
+        known.ok_or("a block is 16384 or 262144 bytes")
+    }
+}
+
+/// A non-empty, aligned part of a file, which makes it a subtree that BLAKE3 accepts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Block {
+    /// The file's position in the meta's table.
+    pub file: usize,
+    pub grain: Grain,
+    offset: u64,
+    file_size: u64,
+}
+
+impl Block {
+    /// The blocks that `range` touches in a file of `file_size` bytes.
+    pub fn covering(
+        file: usize,
+        file_size: u64,
+        range: Range<u64>,
+        grain: Grain,
+    ) -> impl Iterator<Item = Self> + use<> {
+        let numbers = range.start / grain.bytes()..range.end.min(file_size).div_ceil(grain.bytes());
+        numbers.map(move |number| Self {
+            file,
+            grain,
+            offset: number * grain.bytes(),
+            file_size,
+        })
+    }
+
+    pub fn slices(self) -> impl Iterator<Item = Self> {
+        Self::covering(self.file, self.file_size, self.range(), Grain::Slice)
+    }
+
+    /// The same block of an equally long file.
+    pub fn in_file(self, file: usize) -> Self {
+        Self { file, ..self }
+    }
+
+    pub fn offset(self) -> u64 {
+        self.offset
+    }
+
+    pub fn length(self) -> u64 {
+        self.grain.bytes().min(self.file_size - self.offset)
+    }
+
+    pub fn range(self) -> Range<u64> {
+        self.offset..self.offset + self.length()
+    }
+
+    pub fn is_whole_file(self) -> bool {
+        self.length() == self.file_size
+    }
+
+    pub fn hasher(self) -> BlockHasher {
+        let mut hasher = blake3::Hasher::new();
+        hasher.set_input_offset(self.offset);
+        BlockHasher {
+            hasher,
+            root: self.is_whole_file(),
+        }
+    }
+
+    /// `bytes` must be exactly the block's length.
+    pub fn hash(self, bytes: &[u8]) -> Hash {
+        let mut hasher = self.hasher();
+        hasher.update(bytes);
+        hasher.finish()
+    }
+
+    pub fn zeros(self) -> &'static [u8] {
+        static ZEROS: std::sync::LazyLock<Vec<u8>> =
+            std::sync::LazyLock::new(|| vec![0; Grain::Span.bytes() as usize]);
+        &ZEROS[..self.length() as usize]
+    }
+}
+
+pub struct BlockHasher {
+    hasher: blake3::Hasher,
+    root: bool,
+}
+
+impl BlockHasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+    }
+
+    pub fn finish(&self) -> Hash {
+        match self.root {
+            true => self.hasher.finalize().into(),
+            false => self.hasher.finalize_non_root(),
+        }
+    }
+}
+
+/// A file's BLAKE3 hash, from those of all its spans.
+pub fn compose(spans: &[Hash]) -> Hash {
+    fn halves(spans: &[Hash]) -> [Hash; 2] {
+        let (left, right) = spans.split_at(spans.len().next_power_of_two() / 2);
+        [left, right].map(|half| match half {
+            [only] => *only,
+            _ => {
+                let [left, right] = halves(half);
+                hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)
+            }
+        })
+    }
+    match spans {
+        [] => blake3::hash(&[]).into(),
+        [whole_file] => *whole_file,
+        _ => {
+            let [left, right] = halves(spans);
+            hazmat::merge_subtrees_root(&left, &right, Mode::Hash).into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_compose_to_the_hash_of_the_whole_file() {
+        let span = Grain::Span.bytes();
+        for size in [
+            0,
+            1,
+            span - 1,
+            span,
+            span + 1,
+            2 * span,
+            3 * span,
+            5 * span + 1025,
+        ] {
+            let bytes: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
+            let spans =
+                Block::covering(0, size, 0..size, Grain::Span).zip(bytes.chunks(span as usize));
+            let hashes: Vec<_> = spans.map(|(block, bytes)| block.hash(bytes)).collect();
+            assert_eq!(blake3::hash(&bytes), compose(&hashes), "{size}");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! BLAKE3 hashes of blocks.
+//!
+//! A block's hash is its subtree's value in the file's BLAKE3 tree, so blocks verify alone and in
+//! any order, and a file's spans compose to the hash that `b3sum` prints.
+
+mod block;
+mod cache;
+
+pub use block::{Block, BlockHasher, Grain, Hash, compose};
+pub use cache::Cache;
