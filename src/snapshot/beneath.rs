@@ -102,3 +102,12 @@ pub fn branches(directory: BorrowedFd<'_>) -> io::Result<Vec<(String, FileType)>
 pub fn has(directory: BorrowedFd<'_>, path: &str) -> bool {
     Stat::at(directory, path).is_ok()
 }
+
+/// The permissions that `base` and every directory on the way to `path` all grant.
+pub fn granted(base: BorrowedFd<'_>, path: &str) -> u32 {
+    let prefixes = path.match_indices('/').map(|(at, _)| &path[..at]);
+    let modes = prefixes
+        .chain([".", path])
+        .filter_map(|path| Stat::at(base, path).ok());
+    modes.fold(0o777, |granted, stat| granted & stat.mode)
+}

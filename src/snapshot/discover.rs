@@ -16,6 +16,7 @@ use rustix::{
 
 use super::{
     DirName, Error, Format, Identity, Stat, Store, StoreName, Summary, beneath,
+    destination::OURS,
     open::read_meta,
     store::{SETTLING, as_snapshot, is_snapshot},
 };
@@ -73,6 +74,7 @@ impl Root {
         Ok(Store {
             alone: name.is_root().then(|| self.as_snapshot(&root)).flatten(),
             name: name.clone(),
+            mode: beneath::granted(root.as_fd(), name.as_str()),
             handle,
         })
     }
@@ -175,7 +177,7 @@ impl Search {
         for (name, kind) in branches.iter() {
             if as_snapshot(directory, name, *kind).is_some() {
                 self.stores.insert(store.clone());
-            } else if *kind == FileType::Directory && depth < MAX_DEPTH {
+            } else if *kind == FileType::Directory && depth < MAX_DEPTH && !name.contains(OURS) {
                 let path = format!("{path}/{name}");
                 match beneath::directory(directory, name) {
                     Ok(child) => self.visit(last, child.as_fd(), &path, depth + 1)?,

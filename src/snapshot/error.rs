@@ -23,7 +23,7 @@ pub enum Error {
     NoSuchIndex(StoreName, u64),
     #[error("there are {} stores, so name one as \"store\": {}", .0.len(), first_few(.0))]
     SeveralStores(Vec<StoreName>),
-    #[error("{}{directory}{problem}", prefix(store))]
+    #[error("{}{problem}", store.path_of(directory))]
     Broken {
         store: StoreName,
         directory: DirName,
@@ -97,13 +97,6 @@ impl Problem {
             Self::Directory(fault) | Self::MetaFile(fault) | Self::Listed(_, fault) => Some(fault),
             Self::Meta(_) => None,
         }
-    }
-}
-
-fn prefix(store: &StoreName) -> String {
-    match store.is_root() {
-        true => String::new(),
-        false => format!("{store}/"),
     }
 }
 

@@ -28,6 +28,7 @@ pub struct Stat {
     /// Bytes of disk that the file takes.
     pub allocated: u64,
     pub links: u32,
+    pub owner: u32,
     /// The permission bits alone.
     pub mode: u32,
     pub kind: FileType,
@@ -59,6 +60,7 @@ impl Stat {
             },
             allocated: stat.stx_blocks * 512,
             links: stat.stx_nlink,
+            owner: stat.stx_uid,
             mode: u32::from(stat.stx_mode) & 0o777,
             kind: FileType::from_raw_mode(stat.stx_mode.into()),
         })
@@ -66,6 +68,10 @@ impl Stat {
 
     pub fn size(&self) -> u64 {
         self.identity.size
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.allocated < self.size()
     }
 
     /// Whether the modification time is within `span` of now, on either side: clocks differ.

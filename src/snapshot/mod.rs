@@ -1,21 +1,33 @@
 //! Snapshots as Raft nodes keep them on disk. Everything here blocks, and none of it knows HTTP.
 
 mod beneath;
+mod create;
+mod destination;
 mod discover;
 mod error;
 mod identity;
 mod meta;
 mod name;
+mod node;
 mod open;
+mod peer;
+pub mod sparse;
+mod staging;
 mod store;
 mod text;
+pub mod write_back;
 
+pub use create::create;
+pub use destination::{Destination, WriteError};
 pub use discover::Root;
 pub use error::{Error, Problem};
 pub use identity::{Identity, Stat};
-pub use meta::{Format, LogId, META_FILE, Meta};
+pub use meta::{Format, LogId, MAX_META_BYTES, META_FILE, Meta};
 pub use name::{DirName, FileName, StoreName};
+pub use node::Node;
 pub use open::{Snapshot, Summary};
+pub use peer::{Peer, address};
+pub use staging::Staging;
 pub use store::Store;
 
 mod proto {

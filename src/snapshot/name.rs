@@ -113,6 +113,14 @@ impl StoreName {
         Self(".".into())
     }
 
+    /// The path of one of its snapshots, relative to the root.
+    pub fn path_of(&self, directory: &DirName) -> String {
+        match self.is_root() {
+            true => directory.to_string(),
+            false => format!("{self}/{directory}"),
+        }
+    }
+
     pub fn is_root(&self) -> bool {
         self.as_str() == "."
     }

@@ -1,13 +1,14 @@
 //! One snapshot directory, held open so that every file comes from the same one.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::Read,
     os::fd::{AsFd, OwnedFd},
 };
 
 use super::{
-    DirName, Error, FileName, Identity, Meta, Problem, Stat, StoreName, beneath,
+    DirName, Error, FileName, Meta, Problem, Stat, StoreName, beneath,
     error::Fault,
     meta::{MAX_META_BYTES, MetaError},
 };
@@ -18,8 +19,9 @@ pub struct Snapshot {
     pub store: StoreName,
     pub directory: DirName,
     pub meta: Meta,
-    /// Of the meta file.
-    pub identity: Identity,
+    pub meta_stat: Stat,
+    /// The permissions that the store and the directories above it, up to the root, all grant.
+    store_mode: u32,
     handle: OwnedFd,
 }
 
@@ -31,6 +33,9 @@ pub struct Summary {
     pub meta: Meta,
     /// One for each of the meta's files.
     pub stats: Vec<Stat>,
+    pub meta_stat: Stat,
+    /// The permissions that every directory between the root and the files grants.
+    pub directory_mode: u32,
 }
 
 impl Summary {
@@ -42,15 +47,17 @@ impl Summary {
 impl Snapshot {
     pub(super) fn new(
         store: StoreName,
+        store_mode: u32,
         directory: DirName,
         handle: OwnedFd,
     ) -> Result<Self, Error> {
         match read_meta(&handle) {
-            Ok((meta, identity)) => Ok(Self {
+            Ok((meta, meta_stat)) => Ok(Self {
                 store,
                 directory,
                 meta,
-                identity,
+                meta_stat,
+                store_mode,
                 handle,
             }),
             Err(problem) => Err(Error::Broken {
@@ -81,7 +88,13 @@ impl Snapshot {
     }
 
     pub fn into_summary(self, stats: Vec<Stat>) -> Summary {
+        let names = self.meta.files.iter().map(|listed| listed.name.as_str());
+        let parents = names.map(|name| name.rsplit_once('/').map_or(".", |(parent, _)| parent));
+        let parents: HashSet<_> = parents.chain(["."]).collect();
+        let granted = |mode, parent| mode & beneath::granted(self.handle.as_fd(), parent);
         Summary {
+            directory_mode: parents.into_iter().fold(self.store_mode, granted),
+            meta_stat: self.meta_stat,
             store: self.store,
             directory: self.directory,
             meta: self.meta,
@@ -98,10 +111,10 @@ impl Snapshot {
     }
 }
 
-pub(super) fn read_meta(directory: &OwnedFd) -> Result<(Meta, Identity), Problem> {
+pub(super) fn read_meta(directory: &OwnedFd) -> Result<(Meta, Stat), Problem> {
     let opened = beneath::file(directory.as_fd(), &FileName::meta());
     let (file, stat) = opened.map_err(Problem::MetaFile)?;
-    Ok((Meta::read(file)?, stat.identity))
+    Ok((Meta::read(file)?, stat))
 }
 
 impl Meta {

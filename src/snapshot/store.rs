@@ -22,6 +22,7 @@ const RETRY: Duration = Duration::from_millis(2);
 pub struct Store {
     pub name: StoreName,
     pub(super) handle: OwnedFd,
+    pub(super) mode: u32,
     /// Set when `handle` is one snapshot directory that stands in for a store.
     pub(super) alone: Option<DirName>,
 }
@@ -49,7 +50,7 @@ impl Store {
             directory: directory.clone(),
             problem: Problem::Directory(Fault::from(errno)),
         })?;
-        Snapshot::new(self.name.clone(), directory.clone(), handle)
+        Snapshot::new(self.name.clone(), self.mode, directory.clone(), handle)
     }
 
     /// Gives `take` the snapshot with `index`, or the newest. If something is missing because the

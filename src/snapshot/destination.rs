@@ -1,0 +1,215 @@
+//! A store that we write to: its lock, our own entries in it, and deleting old snapshots.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::{Error, Root, Staging, Store, StoreName, Summary};
+
+/// Starts the name of every entry of ours. Nodes act on `temp` and `snapshot_*`.
+pub(super) const OURS: &str = ".snapgate-";
+const STAGING: &str = ".snapgate-staging";
+const TRASH: &str = ".snapgate-trash";
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error("another snapgate is writing to {}; wait for it to finish", .0.display())]
+    Locked(PathBuf),
+    #[error("{} is a snapshot, not a store; give the directory above it", .0.display())]
+    NotAStore(PathBuf),
+    #[error(
+        "not enough free space in {}: the snapshot needs {} more, and {} is free",
+        path.display(), bytesize::ByteSize(*needed), bytesize::ByteSize(*free)
+    )]
+    NoSpace {
+        path: PathBuf,
+        needed: u64,
+        free: u64,
+    },
+    #[error(transparent)]
+    Read(#[from] Error),
+}
+
+/// Names the path and the action in an I/O error.
+pub trait Doing<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T, WriteError>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T, WriteError> {
+        self.map_err(|cause| WriteError::Io {
+            action,
+            path: path.into(),
+            cause: cause.into(),
+        })
+    }
+}
+
+impl Store {
+    /// The store at `path`, if that directory exists.
+    pub fn at(path: &Path) -> Result<Option<Self>, WriteError> {
+        let store = match Root::new(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            root => root.doing("open", path)?.store(&StoreName::root())?,
+        };
+        let is_snapshot = path.join(super::META_FILE).exists();
+        match is_snapshot {
+            true => Err(WriteError::NotAStore(path.into())),
+            false => Ok(Some(Self {
+                alone: None,
+                ..store
+            })),
+        }
+    }
+}
+
+/// A store, locked against other snapgates. The lock is on the directory itself, so it leaves no
+/// entry behind.
+#[derive(Debug)]
+pub struct Destination {
+    pub path: PathBuf,
+    pub store: Store,
+    pub(super) handle: File,
+}
+
+impl Destination {
+    /// Creates the store if need be.
+    pub fn lock(path: &Path) -> Result<Self, WriteError> {
+        create_durably(&std::path::absolute(path).doing("resolve", path)?)?;
+        let handle = File::open(path).doing("open", path)?;
+        match handle.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(WriteError::Locked(path.into())),
+            // Not every network filesystem can lock a directory.
+            Ok(()) | Err(TryLockError::Error(_)) => {}
+        }
+        let store = Store::at(path)?
+            .ok_or(io::ErrorKind::NotFound)
+            .doing("open", path)?;
+        remove(&path.join(TRASH))?;
+        Ok(Self {
+            path: path.into(),
+            store,
+            handle,
+        })
+    }
+
+    /// The staging directory, with whatever an earlier run left in it.
+    pub fn staging(&self, directory_mode: u32) -> Result<Staging<'_>, WriteError> {
+        let path = self.path.join(STAGING);
+        if let Some(parked) = parking(&self.path).filter(|parked| parked.exists())
+            && fs::rename(&parked, &path).is_err()
+        {
+            remove(&parked)?;
+        }
+        Staging::open(self, path, directory_mode)
+    }
+
+    /// Keeps what has arrived for the next run. Some applications take any entry of a store for a
+    /// snapshot, so from a store that has none it moves next door, or else is deleted.
+    pub fn put_aside(&self) -> Result<(), WriteError> {
+        let staging = self.path.join(STAGING);
+        if fs::remove_dir(&staging).is_ok() || !self.store.directories()?.is_empty() {
+            return Ok(());
+        }
+        match parking(&self.path).map(|parked| fs::rename(&staging, parked)) {
+            Some(Ok(())) => Ok(()),
+            _ => remove(&staging),
+        }
+    }
+
+    /// Removes every entry of ours.
+    pub fn tidy(&self) -> Result<(), WriteError> {
+        parking(&self.path)
+            .into_iter()
+            .chain([self.path.join(STAGING)])
+            .try_for_each(|p| remove(&p))
+    }
+
+    /// The stores under `root` in which an interrupted run has left something.
+    pub fn untidy(root: &Path, depth: usize) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let parked = name
+                .strip_prefix('.')
+                .and_then(|name| name.strip_suffix(STAGING));
+            if name.starts_with(OURS) {
+                found.push(root.into());
+            } else if let Some(store) = parked {
+                found.push(root.join(store));
+            } else if depth > 0
+                && entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && !entry.path().join(super::META_FILE).exists()
+            {
+                found.extend(Self::untidy(&entry.path(), depth - 1));
+            }
+        }
+        found
+    }
+
+    /// Whether a failed run has put its staging aside for the store at `path`.
+    pub fn is_parked(path: &Path) -> bool {
+        parking(path).is_some_and(|parked| parked.exists())
+    }
+
+    /// Deletes what is older than the `keep` newest whole snapshots, but never the newest that
+    /// lists a file.
+    pub fn prune(&self, keep: usize) -> Result<(), WriteError> {
+        let whole: Vec<Summary> = self.store.survey().into_iter().rev().flatten().collect();
+        let Some(oldest_kept) = whole.iter().take(keep).next_back() else {
+            return Ok(());
+        };
+        let last_good = whole.iter().find(|summary| !summary.stats.is_empty());
+        let trash = self.path.join(TRASH);
+        for directory in self.store.directories()? {
+            if directory < oldest_kept.directory
+                && last_good.is_none_or(|good| good.directory != directory)
+            {
+                // Renaming first means that no `snapshot_*` is ever half deleted.
+                let path = self.path.join(&directory);
+                fs::rename(&path, &trash).doing("delete", &path)?;
+                self.handle.sync_all().doing("sync", &self.path)?;
+                remove(&trash)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parking(store: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(store).ok()?;
+    let name = format!(".{}{STAGING}", path.file_name()?.to_str()?);
+    Some(path.with_file_name(name))
+}
+
+/// Removes a file or a tree, if it is there.
+pub(super) fn remove(path: &Path) -> Result<(), WriteError> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).doing("remove", path),
+        Ok(_) => fs::remove_file(path).doing("remove", path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Like `create_dir_all`, but a power cut cannot take a published snapshot's parents away.
+fn create_durably(path: &Path) -> Result<(), WriteError> {
+    let Some(parent) = path.parent().filter(|_| !path.exists()) else {
+        return Ok(());
+    };
+    create_durably(parent)?;
+    match fs::create_dir(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+        made => made.doing("create", path)?,
+    }
+    File::open(parent)
+        .and_then(|parent| parent.sync_all())
+        .doing("sync", parent)
+}

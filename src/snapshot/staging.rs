@@ -1,0 +1,188 @@
+//! A snapshot being made, under a name that no node loads, and the one rename that publishes it.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::{self, DirBuilder, File, Permissions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{Mode, OFlags, RenameFlags},
+    io::Errno,
+};
+
+use super::{
+    Destination, DirName, FileName,
+    destination::{Doing, WriteError, remove},
+};
+
+/// With more files than this, one `syncfs` is far quicker than an `fsync` for each.
+const FEW_FILES: usize = 64;
+
+#[derive(Debug)]
+pub struct Staging<'a> {
+    destination: &'a Destination,
+    pub path: PathBuf,
+    /// Open since before the first write, so that `syncfs` reports every failed one.
+    handle: File,
+    directory_mode: u32,
+}
+
+impl<'a> Staging<'a> {
+    pub(super) fn open(
+        destination: &'a Destination,
+        path: PathBuf,
+        directory_mode: u32,
+    ) -> Result<Self, WriteError> {
+        let directory_mode = directory_mode | 0o700;
+        match path.symlink_metadata() {
+            Ok(left) if left.is_dir() => narrow(&path, &left, directory_mode)?,
+            _ => {
+                remove(&path)?;
+                DirBuilder::new()
+                    .mode(directory_mode)
+                    .create(&path)
+                    .doing("create", &path)?;
+            }
+        }
+        let handle = File::open(&path).doing("open", &path)?;
+        Ok(Self {
+            destination,
+            path,
+            handle,
+            directory_mode,
+        })
+    }
+
+    /// Makes the directories for the given files and modes, and removes everything else. Returns
+    /// the files that were already there, with the bytes of disk that each takes.
+    pub fn arrange<'n>(
+        &self,
+        files: impl Iterator<Item = (&'n FileName, u32)>,
+    ) -> Result<HashMap<&'n FileName, u64>, WriteError> {
+        let wanted: HashMap<&Path, _> = files.map(|file| (file.0.as_ref(), file)).collect();
+        let directories = parents(wanted.keys().copied());
+        let mut kept = HashMap::new();
+        for directory in &directories {
+            let path = self.path.join(directory);
+            let mut builder = DirBuilder::new();
+            builder
+                .recursive(true)
+                .mode(self.directory_mode)
+                .create(&path)
+                .doing("create", &path)?;
+            for entry in fs::read_dir(&path).doing("list", &path)? {
+                let entry = entry.doing("list", &path)?;
+                let (path, name) = (entry.path(), directory.join(entry.file_name()));
+                let found = entry.metadata().doing("read", &path)?;
+                match wanted.get(&*name) {
+                    // A file with another link belongs to an older snapshot too.
+                    Some(&(name, mode)) if found.is_file() && found.nlink() == 1 => {
+                        narrow(&path, &found, mode | 0o600)?;
+                        kept.insert(name, found.blocks() * 512);
+                    }
+                    _ if found.is_dir() && directories.contains(&*name) => {
+                        narrow(&path, &found, self.directory_mode)?;
+                    }
+                    _ => remove(&path)?,
+                }
+            }
+        }
+        Ok(kept)
+    }
+
+    pub fn require_space(&self, needed: u64) -> Result<(), WriteError> {
+        let disk = rustix::fs::fstatvfs(&self.handle).doing("measure", &self.path)?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        // Some filesystems report no size at all.
+        if needed > free && disk.f_blocks > 0 {
+            let path = self.destination.path.clone();
+            return Err(WriteError::NoSpace { path, needed, free });
+        }
+        Ok(())
+    }
+
+    /// Opens a file for reading and writing. A new one gets `mode`, less the umask, and is always
+    /// writable by its owner.
+    pub fn file(&self, name: &FileName, mode: u32) -> Result<File, WriteError> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let mode = Mode::from_raw_mode(mode | 0o600);
+        let opened = rustix::fs::openat(&self.handle, name.as_str(), flags, mode);
+        self.about(opened.map(File::from), "create", name)
+    }
+
+    pub fn remove(&self, name: &FileName) -> Result<(), WriteError> {
+        remove(&self.path.join(name))
+    }
+
+    /// The user who will own the snapshot.
+    pub fn owner(&self) -> u32 {
+        rustix::process::geteuid().as_raw()
+    }
+
+    /// Names a staged file in an error.
+    pub fn about<T>(
+        &self,
+        outcome: Result<T, impl Into<io::Error>>,
+        action: &'static str,
+        name: &FileName,
+    ) -> Result<T, WriteError> {
+        outcome.or_else(|cause| Err(cause).doing(action, &self.path.join(name)))
+    }
+
+    /// Writes the meta file, and makes it and every listed file durable.
+    pub fn seal(&self, meta: &super::Meta, meta_mode: u32) -> Result<(), WriteError> {
+        let meta_name = FileName::meta();
+        let written = self.file(&meta_name, meta_mode)?.write_all(&meta.framed);
+        self.about(written, "write", &meta_name)?;
+        // On FUSE, `syncfs` does not reach the server.
+        let fuse = || rustix::fs::fstatfs(&self.handle).is_ok_and(|fs| fs.f_type == 0x6573_5546);
+        if meta.files.len() > FEW_FILES && !fuse() {
+            return rustix::fs::syncfs(&self.handle).doing("sync", &self.path);
+        }
+        let names = meta
+            .files
+            .iter()
+            .map(|listed| &listed.name)
+            .chain([&meta_name]);
+        let files = names.map(AsRef::<Path>::as_ref);
+        files.clone().chain(parents(files)).try_for_each(|name| {
+            let path = self.path.join(name);
+            File::open(&path)
+                .and_then(|file| file.sync_all())
+                .doing("sync", &path)
+        })
+    }
+
+    /// Gives a sealed directory its snapshot's name, replacing nothing.
+    pub fn publish(self, directory: &DirName) -> Result<PathBuf, WriteError> {
+        let Destination { path, handle, .. } = self.destination;
+        let target = path.join(directory);
+        let cwd = rustix::fs::CWD;
+        match rustix::fs::renameat_with(cwd, &self.path, cwd, &target, RenameFlags::NOREPLACE) {
+            // Without the flag, a rename still replaces only an empty directory.
+            Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::rename(&self.path, &target),
+            renamed => renamed,
+        }
+        .doing("publish", &target)?;
+        handle.sync_all().doing("sync", path)?;
+        Ok(target)
+    }
+}
+
+/// Every directory above the files, parents first, starting with the empty path.
+fn parents<'p>(files: impl Iterator<Item = &'p Path>) -> BTreeSet<&'p Path> {
+    let above = files.flat_map(|file| file.ancestors().skip(1));
+    above.chain([Path::new("")]).collect()
+}
+
+/// Takes away the permissions that `allowed` lacks.
+fn narrow(path: &Path, found: &fs::Metadata, allowed: u32) -> Result<(), WriteError> {
+    let excess = found.mode() & 0o777 & !allowed;
+    if excess == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(found.mode() & !excess)).doing("protect", path)
+}
