@@ -45,6 +45,10 @@ impl Token {
         Err(CredentialError::new(path, fault))
     }
 
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
     /// Compares in constant time.
     pub fn matches(&self, presented: &[u8]) -> bool {
         self.0.as_bytes().ct_eq(presented).into()

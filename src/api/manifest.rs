@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::{self, DirName, FileName, Format, Meta, Stat, StoreName, Summary};
+use crate::snapshot::{self, DirName, FileName, Format, LogId, Meta, Stat, StoreName, Summary};
 
 /// A reader and the snapshot that it pins.
 #[derive(Debug, Serialize, Deserialize)]
@@ -12,6 +12,12 @@ pub struct Manifest {
     pub uri: String,
     pub reader_uri: String,
     pub lease_seconds: u64,
+    /// Whether the URIs are `--advertise`'s, and not just made from the request's host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advertised: bool,
+    pub directory_mode: Mode,
+    pub meta_mode: Mode,
+    pub meta_blake3: String,
     #[serde(flatten)]
     pub snapshot: Description,
 }
@@ -37,12 +43,33 @@ pub struct Description {
 pub struct FileEntry {
     pub name: FileName,
     pub size: Option<u64>,
-    /// In octal.
-    pub mode: Option<String>,
+    /// The bytes of disk that a sparse file takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocated: Option<u64>,
+    pub mode: Option<Mode>,
     pub source: Source,
     pub checksum: Option<String>,
     /// In base64.
     pub user_meta: Option<String>,
+}
+
+/// Permission bits, written in octal. No others can be parsed, so no gateway can plant a setuid file.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Mode(pub u32);
+
+impl From<Mode> for String {
+    fn from(mode: Mode) -> Self {
+        format!("{:04o}", mode.0)
+    }
+}
+
+impl TryFrom<String> for Mode {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(octal: String) -> Result<Self, Self::Error> {
+        u32::from_str_radix(&octal, 8).map(|bits| Self(bits & 0o777))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -103,7 +130,11 @@ impl Description {
         let entries = meta.files.iter().enumerate().map(|(at, listed)| FileEntry {
             name: listed.name.clone(),
             size: stats.get(at).map(Stat::size),
-            mode: stats.get(at).map(|stat| format!("{:04o}", stat.mode)),
+            mode: stats.get(at).map(|stat| Mode(stat.mode)),
+            allocated: stats
+                .get(at)
+                .filter(|stat| stat.is_sparse())
+                .map(|stat| stat.allocated),
             source: match listed.reference {
                 true => Source::Reference,
                 false => Source::Local,
@@ -119,7 +150,36 @@ impl Description {
     }
 }
 
+impl Description {
+    pub fn log_id(&self) -> LogId {
+        LogId {
+            term: self.last_included_term,
+            index: self.last_included_index,
+        }
+    }
+
+    /// The addresses of the voters, old and new.
+    pub fn voters(&self) -> impl Iterator<Item = &str> {
+        self.peers
+            .iter()
+            .chain(&self.old_peers)
+            .map(|peer| snapshot::address(peer))
+    }
+
+    /// The addresses of the voters and the learners.
+    pub fn members(&self) -> impl Iterator<Item = &str> {
+        let learners = self.learners.iter().chain(&self.old_learners);
+        self.voters()
+            .chain(learners.map(|peer| snapshot::address(peer)))
+    }
+}
+
 impl Entry {
+    pub fn store(&self) -> &StoreName {
+        let (Self::Broken { store, .. } | Self::Whole(Description { store, .. })) = self;
+        store
+    }
+
     pub fn new(store: StoreName, found: Result<Description, snapshot::Error>) -> Self {
         found.map_or_else(
             |error| Self::Broken {

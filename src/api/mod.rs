@@ -1,15 +1,20 @@
 //! What goes over the wire. `openapi.yaml` describes the same types.
 
+mod blocks;
 pub mod credentials;
 mod manifest;
 mod problem;
+mod typed;
 
-pub use manifest::{Description, Entry, Listing, Manifest};
+pub use blocks::{BlockRange, Encoding, FrameHeader, MAX_ZSTD_LEVEL, Wanted};
+pub use manifest::{Description, Entry, FileEntry, Listing, Manifest, Mode};
 pub use problem::{Code, Problem};
 use serde::{Deserialize, Serialize};
+pub use typed::{parse_base_url, parse_period, parse_time};
 
 use crate::snapshot::{DirName, StoreName};
 
+pub const BLAKE3: &str = "x-snapshot-blake3";
 pub const EOF: &str = "x-snapshot-eof";
 pub const READ_SIZE: &str = "x-snapshot-read-size";
 pub const FILE_SIZE: &str = "x-snapshot-file-size";
@@ -47,19 +52,4 @@ pub struct ReaderStatus {
     pub released: bool,
     pub age_seconds: f64,
     pub idle_seconds: f64,
-}
-
-/// Parses a gateway's URL as people type it: `host:8080` and a trailing slash are fine.
-pub fn parse_base_url(text: &str) -> Result<url::Url, String> {
-    let text = text.trim();
-    let scheme = if text.contains("://") { "" } else { "http://" };
-    let url = url::Url::parse(&format!("{scheme}{text}"));
-    let url = url.map_err(|error| format!("it is not a URL: {error}"))?;
-    if !matches!(url.scheme(), "http" | "https") || text.starts_with(['/', '.']) {
-        Err("a gateway's URL starts with http:// or https://".into())
-    } else if url.query().or(url.fragment()).or(url.password()).is_some() || url.username() != "" {
-        Err("a gateway's URL has no user, query or fragment".into())
-    } else {
-        Ok(url)
-    }
 }

@@ -73,7 +73,8 @@ impl Pin {
 
     /// Whether a new pin of `snapshot` would hold the very same files.
     pub(super) fn still_matches(&self, snapshot: &Snapshot) -> Result<bool, snapshot::Error> {
-        let same = |(now, then): (&Stat, &Stat)| now.identity == then.identity;
+        let same =
+            |(now, then): (&Stat, &Stat)| (now.identity, now.mode) == (then.identity, then.mode);
         Ok(snapshot.stats()?.iter().zip(&self.summary.stats).all(same))
     }
 

@@ -84,7 +84,7 @@ impl Registry {
         snapshot: Snapshot,
     ) -> Result<Result<Arc<Pin>, OpenError>, snapshot::Error> {
         let (store, directory) = (snapshot.store.clone(), snapshot.directory.clone());
-        let key = (store, directory, snapshot.identity);
+        let key = (store, directory, snapshot.meta_stat.identity);
         let slot = self.pins.lock().entry(key).or_default().clone();
         let mut slot = slot.lock();
         if let Some(pin) = slot.upgrade()

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    ops::Range,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
@@ -33,6 +34,8 @@ pub struct Transfer {
 /// Bytes read from a pinned file.
 pub struct Piece {
     pub bytes: Bytes,
+    /// Whether they came from the disk, not from the page cache.
+    pub cold: bool,
 }
 
 impl Transfer {
@@ -55,22 +58,19 @@ impl Transfer {
         }
     }
 
-    /// Copies out the next piece of a non-empty range: at least a byte, and at most `wanted`.
-    pub async fn read(
-        &self,
-        position: usize,
-        offset: u64,
-        wanted: u64,
-    ) -> Result<Piece, ReadError> {
+    /// Copies out the first piece of a non-empty range.
+    pub async fn read(&self, position: usize, range: Range<u64>) -> Result<Piece, ReadError> {
+        let offset = range.start;
         let pin = self.pin()?;
         let pinned = pin.file(position);
-        let mut buffer = Buffer::up_to(wanted);
+        let mut buffer = Buffer::up_to(range.end - offset);
         let length = buffer.as_ref().len();
         let cached = pinned.is_cached(offset, length as u64);
         // Bytes that one client reads once should not push the node's own out of the page cache.
         let keep = cached == Some(true) || pin.shared.load(Relaxed) || pinned.is_read_again();
         let done = disk::read_cached(&pinned.file, buffer.as_mut(), offset, keep);
-        if !cached.unwrap_or(done == length) {
+        let cold = !cached.unwrap_or(done == length);
+        if cold {
             pinned.note_cold(length as u64, done < length || !keep);
         }
         let mut outcome = Ok(());
@@ -89,6 +89,7 @@ impl Transfer {
         outcome.map_err(|cause| ReadError::Io(self.name(position), cause))?;
         Ok(Piece {
             bytes: buffer.freeze(),
+            cold,
         })
     }
 

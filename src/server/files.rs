@@ -16,7 +16,7 @@ use crate::{
     snapshot::{FileName, META_FILE},
 };
 
-const OCTETS: &str = "application/octet-stream";
+pub const OCTETS: &str = "application/octet-stream";
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]

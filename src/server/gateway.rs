@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{Settings, StartError, access::Access, routes};
 use crate::{
     api::{Description, Entry},
+    digest::Cache,
     disk::Queue,
     reader::{Limits, Registry},
     snapshot::{self, Root, StoreName},
@@ -46,6 +47,7 @@ pub(super) struct Shared {
     pub registry: Registry,
     pub throttle: Throttle,
     pub disk: Arc<Queue>,
+    pub digests: Arc<Cache>,
     pub access: Arc<Access>,
     /// `None` while the root cannot be read.
     surveyed: Mutex<Option<Arc<[Entry]>>>,
@@ -69,6 +71,7 @@ impl Gateway {
             access: Arc::new(Access::new(&settings)?),
             registry: Registry::new(limits, throttle.clone(), disk.clone()),
             surveyed: Mutex::new(None),
+            digests: Arc::new(Cache::new()),
             settings,
             throttle,
             disk,

@@ -2,11 +2,14 @@
 
 mod access;
 mod admin;
+mod archive;
+mod blocks;
 mod conditional;
 mod error;
 mod extract;
 mod files;
 mod gateway;
+mod hashing;
 mod listener;
 mod probes;
 mod readers;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::{
-    Json,
     extract::State,
     response::{IntoResponse, Response},
 };
@@ -16,7 +15,7 @@ use super::{
     gateway::Shared,
 };
 use crate::{
-    api::{Description, Listing, Manifest, Open},
+    api::{self, Description, Listing, Manifest, Mode, Open},
     reader::{Reader, Transfer},
     snapshot::StoreName,
 };
@@ -30,10 +29,10 @@ pub struct InStore {
 pub async fn snapshots(
     State(shared): State<Arc<Shared>>,
     Params(InStore { store }): Params<InStore>,
-) -> Result<Json<Listing>, Error> {
+) -> Result<Response, Error> {
     let disk = shared.disk.clone();
     let snapshots = disk.submit(move || shared.survey(store.as_ref())).await??;
-    Ok(Json(Listing { snapshots }))
+    Ok(hashed_json(&Listing { snapshots }))
 }
 
 pub async fn open(
@@ -45,7 +44,7 @@ pub async fn open(
     let transfer = lease(&shared, which, &caller).await?;
     let manifest = manifest(&shared, &transfer.reader, &caller);
     let location = [(header::LOCATION, manifest.reader_uri.clone())];
-    Ok((StatusCode::CREATED, location, Json(manifest)).into_response())
+    Ok((StatusCode::CREATED, location, hashed_json(&manifest)).into_response())
 }
 
 /// The reader is made only after the wait for the disk, so a client that left meanwhile has none.
@@ -62,8 +61,8 @@ pub async fn describe(
     State(shared): State<Arc<Shared>>,
     caller: Caller,
     Leased(transfer): Leased,
-) -> Json<Manifest> {
-    Json(manifest(&shared, &transfer.reader, &caller))
+) -> Response {
+    hashed_json(&manifest(&shared, &transfer.reader, &caller))
 }
 
 pub async fn meta(Leased(transfer): Leased) -> impl IntoResponse {
@@ -83,6 +82,17 @@ fn manifest(shared: &Shared, reader: &Reader, Caller { base, .. }: &Caller) -> M
         uri: format!("{base}/files/{id}"),
         reader_uri: format!("{base}/readers/{id}"),
         lease_seconds: shared.settings.lease.as_secs(),
+        advertised: shared.settings.advertise.is_some(),
+        directory_mode: Mode(reader.summary.directory_mode),
+        meta_mode: Mode(reader.summary.meta_stat.mode),
+        meta_blake3: blake3::hash(&reader.summary.meta.framed).to_string(),
         snapshot: Description::full(&reader.summary),
     }
+}
+
+/// A flipped digit in a size would still parse, so the body's hash goes with it.
+fn hashed_json(value: &impl serde::Serialize) -> Response {
+    let json = serde_json::to_vec(value).expect("the wire types serialize");
+    let hash = [(api::BLAKE3, blake3::hash(&json).to_string())];
+    ([(header::CONTENT_TYPE, "application/json")], hash, json).into_response()
 }

@@ -10,14 +10,15 @@ use axum::{
     Router,
     extract::State,
     response::{IntoResponse, Response},
-    routing::{MethodRouter, delete, get},
+    routing::{MethodRouter, delete, get, post},
 };
 use futures_util::future::{Either, Ready, ok};
 use http::{Method, Request, StatusCode, header};
 use tower::{Layer, Service};
 
 use super::{
-    access::Guarded, admin, error::Error, extract::Params, files, gateway::Shared, probes, readers,
+    access::Guarded, admin, archive, blocks, error::Error, extract::Params, files, gateway::Shared,
+    probes, readers,
 };
 use crate::{
     api::Code,
@@ -40,6 +41,11 @@ fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
             get(readers::describe).delete(readers::release),
         ),
         ("/readers/{id}/meta", get(readers::meta)),
+        ("/readers/{id}/checksums", get(blocks::checksums)),
+        ("/readers/{id}/hashes", post(blocks::hashes)),
+        ("/readers/{id}/blocks", post(blocks::blocks)),
+        ("/readers/{id}/archive", get(archive::of_reader)),
+        ("/archive", get(archive::of_store)),
         ("/files/{id}", delete(readers::release)),
         ("/files/{id}/{*name}", get(read_file)),
         ("/throttle", get(admin::throttle).put(admin::set_throttle)),

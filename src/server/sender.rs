@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use axum::{body::Body, response::Response};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, TryStreamExt};
 use http::request::Parts;
 use tokio::time::Instant;
@@ -11,11 +11,14 @@ use tokio::time::Instant;
 use super::{error::Error, listener::Peer, socket::Loans};
 use crate::{
     api::Code,
+    digest::BlockHasher,
     reader::{ReadError, Transfer},
 };
 
 /// Up to here a request waits its turn, since plain curl would save a 429 as the file.
 const MAX_WAITING: usize = 512;
+const BATCH: usize = 96 << 10;
+const BATCHED_RANGE: u64 = 32 << 10;
 
 pub struct Sender {
     pub transfer: Arc<Transfer>,
@@ -23,6 +26,7 @@ pub struct Sender {
     loans: Option<Loans>,
     /// When the file that the body starts with was found unchanged.
     checked: Option<Instant>,
+    batch: BytesMut,
 }
 
 impl Sender {
@@ -36,6 +40,7 @@ impl Sender {
             transfer: Arc::new(transfer),
             loans: peer.and_then(|peer| peer.loans.clone()),
             checked: None,
+            batch: BytesMut::new(),
         })
     }
 
@@ -49,27 +54,70 @@ impl Sender {
         Ok(response)
     }
 
-    /// The next frame of a non-empty range, which is moved past it.
+    /// Adds bytes that leave with the next frame.
+    pub fn batch(&mut self, bytes: &[u8]) {
+        self.batch.extend_from_slice(bytes);
+    }
+
+    pub fn is_batch_full(&self) -> bool {
+        self.batch.len() >= BATCH
+    }
+
+    pub fn flush(&mut self) -> Bytes {
+        self.batch.split().freeze()
+    }
+
+    /// The next frame of a range, which is moved past it; `None` when the range is used up. A
+    /// short range joins the batch, so that many small files leave in one write.
     pub async fn next(
         &mut self,
         position: usize,
         range: &mut Range<u64>,
-    ) -> Result<Bytes, ReadError> {
-        let lent = match &self.loans {
-            Some(loans) => loans.lend(&self.transfer, position, range, self.checked.take())?,
-            None => None,
-        };
-        let frame = match lent {
-            Some(marker) => marker,
-            None => {
-                let wanted = range.end - range.start;
-                let piece = self.transfer.read(position, range.start, wanted).await?;
-                self.transfer.count_sent(piece.bytes.len() as u64);
-                piece.bytes
+        mut hasher: Option<&mut BlockHasher>,
+    ) -> Result<Option<Bytes>, ReadError> {
+        while !range.is_empty() {
+            if range.end - range.start <= BATCHED_RANGE {
+                let bytes = self.copy(position, range, hasher.as_deref_mut()).await?;
+                self.batch(&bytes);
+            } else if !self.batch.is_empty() {
+                return Ok(Some(self.flush()));
+            } else if hasher.is_some() {
+                return self.copy(position, range, hasher).await.map(Some);
+            } else {
+                return self.lend_or_copy(position, range).await.map(Some);
             }
-        };
-        range.start += frame.len() as u64;
-        Ok(frame)
+        }
+        Ok(None)
+    }
+
+    async fn lend_or_copy(
+        &mut self,
+        position: usize,
+        range: &mut Range<u64>,
+    ) -> Result<Bytes, ReadError> {
+        if let Some(loans) = &self.loans
+            && let Some(marker) =
+                loans.lend(&self.transfer, position, range, self.checked.take())?
+        {
+            range.start += marker.len() as u64;
+            return Ok(marker);
+        }
+        self.copy(position, range, None).await
+    }
+
+    async fn copy(
+        &self,
+        position: usize,
+        range: &mut Range<u64>,
+        hasher: Option<&mut BlockHasher>,
+    ) -> Result<Bytes, ReadError> {
+        let bytes = self.transfer.read(position, range.clone()).await?.bytes;
+        if let Some(hasher) = hasher {
+            hasher.update(&bytes);
+        }
+        self.transfer.count_sent(bytes.len() as u64);
+        range.start += bytes.len() as u64;
+        Ok(bytes)
     }
 
     /// A range of a file that the caller has just found unchanged.
@@ -77,7 +125,7 @@ impl Sender {
         self.checked = Some(Instant::now());
         body(async_stream::try_stream! {
             while !range.is_empty() {
-                yield self.next(position, &mut range).await?;
+                yield self.lend_or_copy(position, &mut range).await?;
             }
         })
     }

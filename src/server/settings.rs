@@ -4,7 +4,10 @@ use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use url::{Host, Url};
 
-use crate::{api::credentials::CredentialError, throttle::Rate};
+use crate::{
+    api::{credentials::CredentialError, parse_period, parse_time},
+    throttle::Rate,
+};
 
 /// A gateway's settings. They are the flags of `snapgate serve`, with the same defaults.
 #[derive(Debug, Clone, clap::Args)]
@@ -132,18 +135,4 @@ fn parse_advertise(text: &str) -> Result<Url, String> {
         _ => return Ok(url),
     }
     Err("no client can reach an unspecified address; give this host's own name or address".into())
-}
-
-fn parse_time(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
-        // humantime reads a capital M as months, which no one means here.
-        Ok(_) if text.trim_end().ends_with('M') => Err("write minutes as m, as in 5m".into()),
-        Ok(time) if time.as_secs() > u64::from(u32::MAX) => Err("that is over a century".into()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
-}
-
-pub(crate) fn parse_period(text: &str) -> Result<Duration, String> {
-    let period = Some(parse_time(text)?).filter(|time| !time.is_zero());
-    period.ok_or_else(|| "the time must be more than zero".into())
 }

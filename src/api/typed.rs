@@ -1,0 +1,32 @@
+//! URLs and times, as people type them for either side.
+
+use std::time::Duration;
+
+/// Parses a gateway's URL as people type it: `host:8080` and a trailing slash are fine.
+pub fn parse_base_url(text: &str) -> Result<url::Url, String> {
+    let text = text.trim();
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    let url = url::Url::parse(&format!("{scheme}{text}"));
+    let url = url.map_err(|error| format!("it is not a URL: {error}"))?;
+    if !matches!(url.scheme(), "http" | "https") || text.starts_with(['/', '.']) {
+        Err("a gateway's URL starts with http:// or https://".into())
+    } else if url.query().or(url.fragment()).or(url.password()).is_some() || url.username() != "" {
+        Err("a gateway's URL has no user, query or fragment".into())
+    } else {
+        Ok(url)
+    }
+}
+
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        // humantime reads a capital M as months, which no one means here.
+        Ok(_) if text.trim_end().ends_with('M') => Err("write minutes as m, as in 5m".into()),
+        Ok(time) if time.as_secs() > u64::from(u32::MAX) => Err("that is over a century".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+pub fn parse_period(text: &str) -> Result<Duration, String> {
+    let period = Some(parse_time(text)?).filter(|time| !time.is_zero());
+    period.ok_or_else(|| "the time must be more than zero".into())
+}

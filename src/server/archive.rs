@@ -1,0 +1,186 @@
+//! A snapshot as a tar.
+//!
+//! It unpacks to `incoming/snapshot_<index>/`, where no node looks, with the meta file last: `tar`
+//! can exit 0 on a stream that was cut.
+
+use std::{io, ops::Range, sync::Arc};
+
+use async_stream::try_stream;
+use axum::{
+    body::Body,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{header, request::Parts};
+use tar::EntryType;
+
+use super::{
+    blocks::admit,
+    conditional::Resource,
+    error::Error,
+    extract::{Caller, Leased, Params},
+    gateway::Shared,
+    readers,
+    sender::{Sender, body},
+};
+use crate::{
+    api::Open,
+    snapshot::{META_FILE, Summary},
+};
+
+const TAR: &str = "application/x-tar";
+const RECORD: u64 = 512;
+/// 2000-01-01. A fixed time makes the same snapshot the same bytes on every gateway.
+const MTIME: u64 = 946_684_800;
+
+pub async fn of_reader(
+    State(shared): State<Arc<Shared>>,
+    Leased(transfer): Leased,
+    request: Parts,
+) -> Result<Response, Error> {
+    let sender = admit(&shared, transfer, &request)?;
+    let layout = Layout::of(&sender).await?;
+    let resource = Resource {
+        size: layout.size(),
+        etag: layout.etag.clone(),
+        content_type: TAR,
+    };
+    let whole = 0..resource.size;
+    sender.paced(|sender| resource.respond(&request, whole, |range| layout.body(sender, range)))
+}
+
+/// Takes no `Range`, since the next request may meet another snapshot.
+pub async fn of_store(
+    State(shared): State<Arc<Shared>>,
+    Params(which): Params<Open>,
+    caller: Caller,
+    request: Parts,
+) -> Result<Response, Error> {
+    let transfer = readers::lease(&shared, which, &caller).await?;
+    transfer.reader.release();
+    let sender = Sender::new(transfer, &request)?;
+    let layout = Layout::of(&sender).await?;
+    let size = layout.size();
+    let file_name = format!("attachment; filename=\"{}.tar\"", layout.summary.directory);
+    let headers = [
+        (header::CONTENT_TYPE, TAR.to_owned()),
+        (header::CONTENT_LENGTH, size.to_string()),
+        (header::CONTENT_DISPOSITION, file_name),
+        (header::ACCEPT_RANGES, "none".to_owned()),
+        (header::CACHE_CONTROL, "no-store".to_owned()),
+    ];
+    sender.paced(|sender| (headers, layout.body(sender, 0..size)).into_response())
+}
+
+/// The tar as a sequence of parts. Each is some bytes made here, followed by a listed file's; the
+/// last has no file.
+struct Layout {
+    summary: Arc<Summary>,
+    /// Where each part ends.
+    ends: Vec<u64>,
+    etag: http::HeaderValue,
+}
+
+impl Layout {
+    async fn of(sender: &Sender) -> Result<Self, Error> {
+        let transfer = sender.transfer.clone();
+        let checked = move || {
+            let summary = transfer.reader.summary.clone();
+            (0..summary.stats.len()).try_for_each(|file| transfer.checked(file).map(drop))?;
+            Ok(Self::new(summary))
+        };
+        sender.transfer.disk.wait_turn(checked).await
+    }
+
+    fn new(summary: Arc<Summary>) -> Self {
+        let files: Vec<_> = summary
+            .stats
+            .iter()
+            .map(|stat| (stat.identity, stat.mode))
+            .collect();
+        let modes = (summary.directory_mode, summary.meta_stat.mode);
+        let etag = Resource::etag((&summary.directory, &summary.meta.framed, modes, files));
+        let mut end = 0;
+        let ends = (0..=summary.stats.len()).map(|part| {
+            end += preamble(&summary, part).len() as u64;
+            end += summary.stats.get(part).map_or(0, |stat| stat.size());
+            end
+        });
+        Self {
+            ends: ends.collect(),
+            summary,
+            etag,
+        }
+    }
+
+    fn size(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn body(self, mut sender: Sender, wanted: Range<u64>) -> Body {
+        // The wanted bytes of a stretch of the tar, counted from its start.
+        let within = move |stretch: Range<u64>| {
+            let clamp = |at: u64| at.clamp(stretch.start, stretch.end) - stretch.start;
+            clamp(wanted.start)..clamp(wanted.end)
+        };
+        body(try_stream! {
+            let mut start = 0;
+            for (part, &end) in self.ends.iter().enumerate() {
+                if !within(start..end).is_empty() {
+                    let preamble = preamble(&self.summary, part);
+                    let content = start + preamble.len() as u64;
+                    let shown = within(start..content);
+                    sender.batch(&preamble[shown.start as usize..shown.end as usize]);
+                    let mut rest = within(content..end);
+                    while let Some(frame) = sender.next(part, &mut rest, None).await? {
+                        yield frame;
+                    }
+                    if sender.is_batch_full() {
+                        yield sender.flush();
+                    }
+                }
+                start = end;
+            }
+            yield sender.flush();
+        })
+    }
+}
+
+/// What comes between the file before `part` and its own: padding and headers, or the tar's end.
+fn preamble(summary: &Summary, part: usize) -> Vec<u8> {
+    let padding = |size: u64| vec![0; (size.next_multiple_of(RECORD) - size) as usize];
+    let entry = |kind, name: &str, mode: u32, size: u64| {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(size);
+        header.set_mtime(MTIME);
+        header.set_uid(0);
+        header.set_gid(0);
+        let mut tar = tar::Builder::new(Vec::new());
+        let path = format!("incoming/{}/{name}", summary.directory);
+        tar.append_data(&mut header, path, io::empty())
+            .expect("names are clean and relative");
+        std::mem::take(tar.get_mut())
+    };
+    let before = match part.checked_sub(1) {
+        Some(previous) => padding(summary.stats[previous].size()),
+        None => entry(EntryType::Directory, "", summary.directory_mode | 0o700, 0),
+    };
+    let file = |name, mode: u32, size| entry(EntryType::Regular, name, mode | 0o600, size);
+    if let Some(stat) = summary.stats.get(part) {
+        let name = summary.meta.files[part].name.as_str();
+        return [before, file(name, stat.mode, stat.size())].concat();
+    }
+    let meta = &summary.meta.framed;
+    let header = file(META_FILE, summary.meta_stat.mode, meta.len() as u64);
+    let end = vec![0; 2 * RECORD as usize];
+    [
+        before,
+        header,
+        meta.to_vec(),
+        padding(meta.len() as u64),
+        end,
+    ]
+    .concat()
+}

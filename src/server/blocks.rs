@@ -1,0 +1,218 @@
+//! The routes that make a copy verifiable: checksums, block hashes, and blocks with their hashes.
+
+use std::{cell::RefCell, sync::Arc, time::Duration};
+
+use async_stream::try_stream;
+use axum::{
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http::{header, request::Parts};
+use tokio::time::Instant;
+
+use super::{
+    error::Error,
+    extract::{JsonBody, Leased},
+    files::OCTETS,
+    gateway::Shared,
+    hashing::Hashing,
+    sender::{Sender, body},
+};
+use crate::{
+    api::{BlockRange, Encoding, FrameHeader, MAX_ZSTD_LEVEL, Wanted},
+    digest::{self, Block, Grain},
+    reader::Transfer,
+    snapshot::{META_FILE, Stat},
+};
+
+/// Hashes leave in batches, but none is kept waiting for longer than this.
+const FLUSH: Duration = Duration::from_millis(50);
+
+pub async fn checksums(
+    State(shared): State<Arc<Shared>>,
+    Leased(transfer): Leased,
+    request: Parts,
+) -> Result<Response, Error> {
+    let summary = transfer.reader.summary.clone();
+    admit(&shared, transfer, &request)?.paced(|mut sender| {
+        let mut hashing = Hashing::new(&shared, &sender);
+        let lines = body(try_stream! {
+            let mut flushed = Instant::now();
+            for (file, listed) in summary.meta.files.iter().enumerate() {
+                let size = summary.stats[file].size();
+                let mut spans = Vec::new();
+                for block in Block::covering(file, size, 0..size, Grain::Span) {
+                    spans.push(hashing.hash(block).await?);
+                    if flushed.elapsed() > FLUSH {
+                        flushed = Instant::now();
+                        yield sender.flush();
+                    }
+                }
+                sender.batch(b3sum_line(digest::compose(&spans), listed.name.as_str()).as_bytes());
+            }
+            sender.batch(b3sum_line(blake3::hash(&summary.meta.framed).into(), META_FILE).as_bytes());
+            yield sender.flush();
+        });
+        ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], lines).into_response()
+    })
+}
+
+/// b3sum escapes these characters in a name, and marks such a line with a backslash.
+fn b3sum_line(hash: digest::Hash, name: &str) -> String {
+    let escaped = name
+        .replace('\\', "\\\\")
+        .replace('\n', "\\n")
+        .replace('\r', "\\r");
+    let mark = if escaped == name { "" } else { "\\" };
+    format!("{mark}{}  {escaped}\n", hex::encode(hash))
+}
+
+pub async fn hashes(
+    State(shared): State<Arc<Shared>>,
+    Leased(transfer): Leased,
+    request: Parts,
+    JsonBody(wanted): JsonBody<Wanted>,
+) -> Result<Response, Error> {
+    let blocks = resolve(&transfer, &wanted)?;
+    admit(&shared, transfer, &request)?.paced(|mut sender| {
+        let mut hashing = Hashing::new(&shared, &sender);
+        let hashes = body(try_stream! {
+            let mut flushed = Instant::now();
+            for block in blocks {
+                sender.batch(&hashing.hash(block).await?);
+                if sender.is_batch_full() || flushed.elapsed() > FLUSH {
+                    flushed = Instant::now();
+                    yield sender.flush();
+                }
+            }
+            yield sender.flush();
+        });
+        ([(header::CONTENT_TYPE, OCTETS)], hashes).into_response()
+    })
+}
+
+pub async fn blocks(
+    State(shared): State<Arc<Shared>>,
+    Leased(transfer): Leased,
+    request: Parts,
+    JsonBody(wanted): JsonBody<Wanted>,
+) -> Result<Response, Error> {
+    let blocks = resolve(&transfer, &wanted)?;
+    admit(&shared, transfer, &request)?.paced(|mut sender| {
+        let mut hashing = Hashing::new(&shared, &sender);
+        let frames = body(try_stream! {
+            for block in blocks {
+                if !batch_shrunk(&mut sender, &mut hashing, block, wanted.zstd).await? {
+                    let payload = block.length() as usize;
+                    sender.batch(&FrameHeader { encoding: Encoding::Raw, payload }.encode(block));
+                    let known = hashing.known(block);
+                    let mut hasher = known.is_none().then(|| block.hasher());
+                    let mut rest = block.range();
+                    while let Some(frame) = sender.next(block.file, &mut rest, hasher.as_mut()).await? {
+                        yield frame;
+                    }
+                    let fresh = hasher.map(|hasher| hashing.remember(block, hasher.finish()));
+                    sender.batch(&known.or(fresh).unwrap_or_default());
+                }
+                if sender.is_batch_full() {
+                    yield sender.flush();
+                }
+            }
+            yield sender.flush();
+        });
+        ([(header::CONTENT_TYPE, OCTETS)], frames).into_response()
+    })
+}
+
+/// Batches the block's whole frame if it is a hole or is to be compressed.
+async fn batch_shrunk(
+    sender: &mut Sender,
+    hashing: &mut Hashing,
+    block: Block,
+    level: u8,
+) -> Result<bool, crate::reader::ReadError> {
+    let (encoding, payload, hash) = if hashing.is_hole(block).await? {
+        (Encoding::Hole, Bytes::new(), digest::Hash::default())
+    } else if level > 0 || hashing.has_hole(block) {
+        let Some((bytes, hash)) = hashing.read(block).await? else {
+            return Ok(false);
+        };
+        let shrink = move || compress(bytes, level.max(1));
+        let (encoding, payload) = sender.transfer.disk.wait_turn(shrink).await;
+        // The throttle protects the disk, so bytes count as they were read.
+        let saved = block.length() - payload.len() as u64;
+        sender.transfer.reader.share.pace(saved).await;
+        (encoding, payload, hash)
+    } else {
+        return Ok(false);
+    };
+    sender.transfer.count_sent(block.length());
+    sender.batch(
+        &FrameHeader {
+            encoding,
+            payload: payload.len(),
+        }
+        .encode(block),
+    );
+    sender.batch(&payload);
+    sender.batch(&hash);
+    Ok(true)
+}
+
+fn compress(bytes: Bytes, level: u8) -> (Encoding, Bytes) {
+    thread_local!(static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+    let compressed = ZSTD.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(level.into())?;
+        zstd.compress(&bytes)
+    });
+    match compressed {
+        Ok(smaller) if smaller.len() < bytes.len() => (Encoding::Zstd, smaller.into()),
+        _ => (Encoding::Raw, bytes),
+    }
+}
+
+pub fn admit(shared: &Shared, transfer: Transfer, request: &Parts) -> Result<Sender, Error> {
+    if shared.disk.is_full() {
+        return Err(crate::disk::Refused::Full.into());
+    }
+    Sender::new(transfer, request)
+}
+
+/// The blocks of the wanted ranges, once each range is found sound and its file unchanged.
+fn resolve(
+    transfer: &Transfer,
+    wanted: &Wanted,
+) -> Result<impl Iterator<Item = Block> + use<>, Error> {
+    if wanted.zstd > MAX_ZSTD_LEVEL {
+        return Err(Error::bad_request(format!(
+            "zstd is a level from 0 to {MAX_ZSTD_LEVEL}"
+        )));
+    }
+    let stats = &transfer.reader.summary.stats;
+    let cut = |&BlockRange {
+                   file,
+                   offset,
+                   count,
+                   block,
+               }: &BlockRange| {
+        let size = stats.get(file).map(Stat::size);
+        let size = size.ok_or_else(|| Error::bad_request(format!("there is no file {file}")))?;
+        let end = offset.saturating_add(count);
+        let aligned = offset % block.bytes() == 0 && (end % block.bytes() == 0 || end == size);
+        if !aligned || count == 0 || end > size {
+            return Err(Error::bad_request(format!(
+                "offset {offset} and count {count} are not whole blocks of file {file}, \
+                 which has {size} bytes"
+            )));
+        }
+        transfer.checked(file)?;
+        Ok(Block::covering(file, size, offset..end, block))
+    };
+    let ranges: Vec<_> = wanted
+        .ranges
+        .iter()
+        .map(cut)
+        .collect::<Result<_, Error>>()?;
+    Ok(ranges.into_iter().flatten())
+}

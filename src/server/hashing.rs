@@ -1,0 +1,110 @@
+//! Working out blocks' hashes for one answer, reading as little as possible.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{gateway::Shared, sender::Sender};
+use crate::{
+    digest::{Block, Cache, Hash},
+    reader::{ReadError, Transfer},
+    snapshot::{Stat, sparse},
+};
+
+pub struct Hashing {
+    transfer: Arc<Transfer>,
+    cache: Arc<Cache>,
+    /// For a sparse file: its position, where we asked from, and the first data from there on.
+    extent: Option<(usize, u64, Range<u64>)>,
+}
+
+impl Hashing {
+    pub fn new(shared: &Shared, sender: &Sender) -> Self {
+        Self {
+            transfer: sender.transfer.clone(),
+            cache: shared.digests.clone(),
+            extent: None,
+        }
+    }
+
+    fn stat(&self, block: Block) -> &Stat {
+        &self.transfer.reader.summary.stats[block.file]
+    }
+
+    pub fn known(&self, block: Block) -> Option<Hash> {
+        self.cache.get(self.stat(block), block)
+    }
+
+    pub fn remember(&self, block: Block, hash: Hash) -> Hash {
+        self.cache.insert(self.stat(block), block, hash);
+        hash
+    }
+
+    pub async fn hash(&mut self, block: Block) -> Result<Hash, ReadError> {
+        if let Some(known) = self.known(block) {
+            tokio::task::consume_budget().await;
+            return Ok(known);
+        }
+        let mut hasher = block.hasher();
+        let mut rest = block.range();
+        if self.is_hole(block).await? {
+            hasher.update(block.zeros());
+            rest.start = rest.end;
+        }
+        while !rest.is_empty() {
+            let piece = self.transfer.read(block.file, rest.clone()).await?;
+            hasher.update(&piece.bytes);
+            let (length, cold) = (piece.bytes.len() as u64, piece.cold);
+            drop(piece);
+            rest.start += length;
+            if cold {
+                self.transfer.reader.share.pace(length).await;
+            }
+        }
+        // The client is waiting for us, and probes for the runtime.
+        self.transfer.count_sent(0);
+        if block.range().end.is_multiple_of(1 << 20) {
+            tokio::task::yield_now().await;
+        }
+        tokio::task::consume_budget().await;
+        Ok(self.remember(block, hasher.finish()))
+    }
+
+    /// The whole block and its hash, unless buffers are too short to hold it in one piece.
+    pub async fn read(&self, block: Block) -> Result<Option<(Bytes, Hash)>, ReadError> {
+        let bytes = self.transfer.read(block.file, block.range()).await?.bytes;
+        Ok((bytes.len() as u64 == block.length()).then(|| {
+            let hash = self.known(block);
+            let hash = hash.unwrap_or_else(|| self.remember(block, block.hash(&bytes)));
+            (bytes, hash)
+        }))
+    }
+
+    pub async fn is_hole(&mut self, block: Block) -> Result<bool, ReadError> {
+        if !self.stat(block).is_sparse() {
+            return Ok(false);
+        }
+        let (file, offset) = (block.file, block.offset());
+        if self.data_from(block).is_none() {
+            let pin = self.transfer.pin()?;
+            let seek = move || sparse::next_data(&pin.file(file).file, offset);
+            self.extent = Some((file, offset, self.transfer.disk.wait_turn(seek).await));
+            // Past the end of a file that has shrunk, everything looks like a hole.
+            self.transfer.checked(file)?;
+        }
+        Ok(self
+            .data_from(block)
+            .is_some_and(|data| data.start >= block.range().end))
+    }
+
+    /// Whether part of the block that [`Self::is_hole`] last looked at is a hole.
+    pub fn has_hole(&self, block: Block) -> bool {
+        let data = self.data_from(block);
+        data.is_some_and(|data| data.start > block.offset() || data.end < block.range().end)
+    }
+
+    fn data_from(&self, block: Block) -> Option<&Range<u64>> {
+        let (file, asked, data) = self.extent.as_ref()?;
+        (*file == block.file && (*asked..data.end).contains(&block.offset())).then_some(data)
+    }
+}
