@@ -9,9 +9,13 @@ pub mod cli;
 
 mod server;
 
+mod fetch;
+
 mod api;
 
 mod reader;
+
+mod digest;
 
 pub mod throttle;
 

@@ -4,6 +4,7 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     process::ExitCode,
+    sync::Arc,
 };
 
 use anyhow::{Context, anyhow};
@@ -11,14 +12,19 @@ use bytesize::ByteSize;
 
 use super::output::{self, table};
 use crate::{
-    api::{Description, Entry, Listing},
+    api::{Description, Entry, Listing, parse_base_url},
+    fetch::{Credentials, Session, Source},
     snapshot::{DirName, META_FILE, Meta, Root, StoreName},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A meta file, a snapshot, a store or a tree of stores
+    /// A meta file, a snapshot, a store, a tree of stores, or a gateway's URL
+    #[arg(value_name = "PATH|URL")]
     path: PathBuf,
+
+    #[command(flatten)]
+    credentials: Credentials,
 
     /// Print JSON
     #[arg(long, conflicts_with = "text")]
@@ -33,9 +39,11 @@ pub struct Args {
 type Found = (Entry, Option<Meta>);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let found = match args.path.is_file() {
-        true => meta_file(&args.path).map(|found| vec![found]),
-        false => tree(&args.path),
+    let is_url = |text: &&str| !args.path.exists() && text.contains(':');
+    let found = match args.path.to_str().filter(is_url) {
+        Some(url) => gateway(url, args.credentials),
+        None if args.path.is_file() => meta_file(&args.path).map(|found| vec![found]),
+        None => tree(&args.path),
     };
     let found = found.with_context(|| format!("cannot inspect {}", args.path.display()))?;
     let (snapshots, metas): (Vec<_>, Vec<_>) = found.into_iter().unzip();
@@ -54,7 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if args.text {
         for (snapshot, meta) in whole.iter().zip(metas.iter().flatten()) {
             if snapshots.len() > 1 {
-                let path = format!("{}/{}", snapshot.store, snapshot.directory);
+                let path = snapshot.store.path_of(&snapshot.directory);
                 output::print(format_args!("# {}\n", output::inert(path)))?;
             }
             output::print(meta.to_text())?;
@@ -76,6 +84,29 @@ fn meta_file(path: &Path) -> anyhow::Result<Found> {
     let directory = DirName::new(meta.log_id.index, meta.format);
     let description = Description::of_meta(StoreName::root(), directory, &meta);
     Ok((Entry::Whole(description.with_files(&meta, &[])), Some(meta)))
+}
+
+fn gateway(url: &str, credentials: Credentials) -> anyhow::Result<Vec<Found>> {
+    let url = parse_base_url(url).map_err(anyhow::Error::msg)?;
+    let source = Source::new(&Arc::new(Session::new(credentials.into(), |_| ())?), url);
+    let with_files = |entry| match entry {
+        Entry::Whole(brief) => match source.describe(&brief) {
+            Ok((snapshot, meta)) => (Entry::Whole(snapshot), Some(meta)),
+            Err(error) => {
+                let (store, directory) = (brief.store, Some(brief.directory));
+                (
+                    Entry::Broken {
+                        store,
+                        directory,
+                        error: error.to_string(),
+                    },
+                    None,
+                )
+            }
+        },
+        broken => (broken, None),
+    };
+    Ok(source.list(None)?.into_iter().map(with_files).collect())
 }
 
 fn tree(path: &Path) -> anyhow::Result<Vec<Found>> {
@@ -128,7 +159,7 @@ fn tables(snapshots: &[&Description]) -> String {
             [
                 file.name.to_string(),
                 size(file.size),
-                or_dash(&file.mode),
+                or_dash(&file.mode.map(String::from)),
                 or_dash(&file.checksum),
             ]
         });

@@ -1,9 +1,14 @@
 //! Arguments, and printing for people. Results go to stdout; logs and progress go to stderr.
 
+mod create;
 mod demo;
+mod fetch;
 mod inspect;
 mod output;
+mod progress;
 mod serve;
+mod signals;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -14,15 +19,24 @@ use clap::Parser;
 enum Command {
     /// Serve the snapshots under a directory over HTTP
     Serve(Box<serve::Args>),
-    /// Describe a meta file, a snapshot, a store or a tree of stores
+    /// Copy the newest snapshots from gateways: parallel, verified, resumable and incremental
+    Fetch(Box<fetch::Args>),
+    /// Describe a meta file, a snapshot, a store, a tree of stores or a gateway
     Inspect(inspect::Args),
+    /// Check that snapshots are complete and, if asked, identical to a gateway's
+    Verify(verify::Args),
+    /// Make a snapshot from the files of a directory
+    Create(create::Args),
 }
 
 /// Exits with 0 when done, 1 on failure and 2 on wrong usage.
 pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(*args),
+        Command::Fetch(args) => fetch::run(*args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Create(args) => create::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));

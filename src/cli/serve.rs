@@ -3,10 +3,10 @@
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tracing_subscriber::filter::LevelFilter;
 
-use super::{demo, output};
+use super::{demo, output, signals::Signals};
 use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
 
 #[derive(clap::Args)]
@@ -47,14 +47,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         .or(demo.as_ref().map(|made| made.path()));
     let root = root.context("give a ROOT to serve, or --demo")?;
     let listener = Listener::bind(Gateway::new(root, args.settings.clone())?)?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut next_signal = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let mut signals = Signals::new()?;
 
     let url = &listener.url;
     let tour = demo.as_ref().map(|_| demo::tour(url, &args.settings));
@@ -63,10 +56,10 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 
     let stop = tokio_util::sync::CancellationToken::new();
     let signalled_twice = async {
-        next_signal().await;
+        signals.next().await;
         tracing::info!("draining; a second signal stops at once");
         stop.cancel();
-        next_signal().await;
+        signals.next().await;
     };
     tokio::select! {
         () = listener.run(stop.cancelled()) => {}

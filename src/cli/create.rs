@@ -1,0 +1,64 @@
+//! `snapgate create`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::value_parser;
+
+use super::output;
+use crate::{
+    api::Description,
+    snapshot::{self, Format, LogId, Peer, Store},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The store to add the snapshot to. It is created if need be
+    store: PathBuf,
+
+    /// The directory whose files are copied into the snapshot, such as a RocksDB checkpoint
+    #[arg(long, value_name = "DIR")]
+    from: PathBuf,
+
+    /// The last log index that the files include
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
+    index: u64,
+
+    /// That entry's term
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
+    term: u64,
+
+    /// The cluster's voters
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    peers: Vec<Peer>,
+
+    /// The Raft library that will load it
+    #[arg(long, default_value = "jraft", ignore_case = true)]
+    format: Format,
+
+    /// Print the snapshot's description as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let id = LogId {
+        index: args.index,
+        term: args.term,
+    };
+    let peers: Vec<_> = args.peers.iter().map(Peer::to_string).collect();
+    let directory = snapshot::create(&args.store, &args.from, args.format, id, &peers)?;
+    let store = Store::at(&args.store)?.context("the store has vanished")?;
+    let summary = store.open(&directory)?.summarize()?;
+    if args.json {
+        output::print_json(&Description::full(&summary))?;
+    } else {
+        let (path, files) = (args.store.join(directory), summary.stats.len());
+        let size = bytesize::ByteSize(summary.size());
+        output::print(format_args!(
+            "created {} ({id}): {files} listed, {size}\n",
+            path.display()
+        ))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

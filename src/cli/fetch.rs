@@ -1,0 +1,139 @@
+//! `snapgate fetch`.
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use bytesize::ByteSize;
+
+use super::{output, progress::Display, signals::Signals};
+use crate::{
+    api::{parse_base_url, parse_period},
+    fetch::{self, Event, Options, Outcome, Session, Status, Transport},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Gateways to copy from, such as http://host:8080 or host:8080
+    #[arg(value_name = "URL", required = true, num_args = 1.., value_parser = parse_base_url)]
+    urls: Vec<url::Url>,
+
+    /// The store to fill or, if the source has a tree of stores, the top of the tree
+    #[arg(value_parser = parse_dest)]
+    dest: PathBuf,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// Look for a new snapshot this often, until stopped
+    #[arg(long, env = "SNAPGATE_FOLLOW", value_name = "TIME", value_parser = parse_period)]
+    #[arg(requires = "keep", conflicts_with = "if_empty")]
+    follow: Option<Duration>,
+
+    #[command(flatten)]
+    transport: Transport,
+
+    /// Print the result as JSON; with --follow, one line for each round
+    #[arg(long, env = "SNAPGATE_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    json: bool,
+}
+
+fn parse_dest(text: &str) -> Result<PathBuf, &'static str> {
+    match text.is_empty() || text.contains("://") {
+        true => Err("the last argument must be the directory to copy into"),
+        false => Ok(text.into()),
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let display = Display::new();
+    let (shown, json, following) = (display.clone(), args.json, args.follow.is_some());
+    let report = move |event: Event<'_>| {
+        shown.above(|| match event {
+            Event::Notice(text) => output::complain(text),
+            Event::Finished(outcome) if outcome.status == Status::Failed => {
+                output::complain(line(outcome))
+            }
+            Event::Finished(outcome)
+                if json || (following && outcome.status == Status::UpToDate) => {}
+            Event::Finished(outcome) => drop(output::print(output::inert(line(outcome)) + "\n")),
+        });
+    };
+    let session = Arc::new(Session::new(args.transport, report)?);
+    interrupt_on_signal(&session)?;
+    loop {
+        let round = || fetch::fetch(&session, &args.urls, &args.dest, &args.options);
+        let stores = display.during(&session.progress, round);
+        if json {
+            #[derive(serde::Serialize)]
+            struct Report<'a> {
+                stores: &'a [Outcome],
+            }
+            output::print(serde_json::to_string(&Report { stores: &stores })? + "\n")?;
+        } else if stores.len() > 1 && !following {
+            let installed = stores
+                .iter()
+                .filter(|it| it.status == Status::Installed)
+                .count();
+            output::print(format_args!(
+                "{installed} of {} stores installed: {}\n",
+                stores.len(),
+                moved(&stores)
+            ))?;
+        }
+        match args.follow {
+            None => {
+                return Ok(output::status(
+                    stores.iter().all(|it| it.status != Status::Failed),
+                ));
+            }
+            Some(pause) if session.sleep(pause).is_err() => return Ok(ExitCode::SUCCESS),
+            Some(_) => {}
+        }
+    }
+}
+
+/// The first signal lets the threads release their readers. The second does not wait for them.
+fn interrupt_on_signal(session: &Arc<Session>) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let mut signals = runtime.block_on(async { Signals::new() })?;
+    let session = session.clone();
+    std::thread::spawn(move || {
+        runtime.block_on(signals.next());
+        session.interrupt();
+        runtime.block_on(signals.next());
+        std::process::exit(1);
+    });
+    Ok(())
+}
+
+fn line(outcome: &Outcome) -> String {
+    let reason = outcome.reason.as_deref().unwrap_or_default();
+    let held = outcome.snapshot.as_ref().map_or(String::new(), |held| {
+        let (index, term) = (held.last_included_index, held.last_included_term);
+        format!("{} (index {index}, term {term})", held.path.display())
+    });
+    let text = match outcome.status {
+        Status::Installed => {
+            let moved = moved(std::slice::from_ref(outcome));
+            format!("installed {held} in {:.2} s: {moved}", outcome.seconds)
+        }
+        Status::UpToDate => format!("up to date: {held}"),
+        Status::Ahead => format!("ahead of the source, and kept: {held}"),
+        Status::Skipped => format!("skipped: {reason}"),
+        Status::Failed => format!("failed: {reason}"),
+    };
+    match outcome.store.is_root() {
+        true => text,
+        false => format!("{}: {text}", outcome.store),
+    }
+}
+
+fn moved(outcomes: &[Outcome]) -> String {
+    let sum = |bytes: fn(&Outcome) -> u64| ByteSize(outcomes.iter().map(bytes).sum());
+    let (downloaded, reused) = (sum(|it| it.bytes_downloaded), sum(|it| it.bytes_reused));
+    format!(
+        "{downloaded} downloaded ({} on the wire), {reused} reused",
+        sum(|it| it.bytes_on_wire)
+    )
+}

@@ -1,0 +1,111 @@
+//! Comparing local files with a gateway's, by their spans' hashes.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::File,
+    ops::Range,
+    os::unix::fs::FileExt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+use super::{Error, Source, fill::persist, lease::Lease, schedule::Schedule, session::Tally};
+use crate::{
+    api::Open,
+    digest::{Block, Grain, Hash},
+    snapshot::{FileName, Snapshot},
+};
+
+/// Reads blocks of local files and hashes them.
+pub struct LocalReader(Vec<u8>);
+
+impl LocalReader {
+    pub fn new() -> Self {
+        Self(vec![0; Grain::Span.bytes() as usize])
+    }
+
+    /// What `file` has in the block's place. A file that is short or unreadable has nothing.
+    pub fn read(&mut self, file: &File, block: Block) -> Option<(&[u8], Hash)> {
+        let bytes = &mut self.0[..block.length() as usize];
+        file.read_exact_at(bytes, block.offset()).ok()?;
+        Some((bytes, block.hash(bytes)))
+    }
+}
+
+/// The gateway's hashes of `blocks`, asked for again if the connection breaks.
+pub fn hashes(lease: &Lease, blocks: &[Block], tally: &Tally) -> Result<Vec<Hash>, Error> {
+    let mut hashes = Vec::new();
+    persist(lease, || (0, lease.hashes(blocks).map(|all| hashes = all)))?;
+    tally
+        .on_wire
+        .fetch_add(size_of_val(&hashes[..]) as u64, Relaxed);
+    Ok(hashes)
+}
+
+/// Which of the gateway's files differ, within `part` of their size, from the local file that
+/// each is paired with. A file is left alone once it is known to differ.
+pub fn differing(
+    lease: &Lease,
+    local: &Snapshot,
+    pairs: &HashMap<usize, &FileName>,
+    part: impl Fn(u64) -> Range<u64>,
+    tally: &Tally,
+) -> Result<BTreeSet<usize>, Error> {
+    let files = lease
+        .files
+        .iter()
+        .enumerate()
+        .filter(|(file, _)| pairs.contains_key(file));
+    let schedule =
+        Schedule::new(files.map(|(file, remote)| (file, remote.size, part(remote.size))));
+    let differing = Mutex::new(BTreeSet::new());
+    let is_open = |block: &Block| !differing.lock().contains(&block.file);
+    schedule.run(&lease.source().session, |_| {
+        let mut reader = LocalReader::new();
+        let differing = &differing;
+        move |mut task: Vec<Block>| {
+            task.retain(is_open);
+            let expected = hashes(lease, &task, tally)?;
+            let checks: Vec<_> = task.into_iter().zip(expected).collect();
+            for checks in checks.chunk_by(|a, b| a.0.file == b.0.file) {
+                let position = checks[0].0.file;
+                let (file, _) = local.open_file(pairs[&position])?;
+                let matches = |&(block, hash): &(Block, Hash)| {
+                    is_open(&block) && reader.read(&file, block).is_some_and(|it| it.1 == hash)
+                };
+                if !checks.iter().all(matches) {
+                    differing.lock().insert(position);
+                }
+            }
+            Ok(())
+        }
+    })?;
+    Ok(differing.into_inner())
+}
+
+/// The names, the meta file's among them, whose bytes are not those of the gateway's snapshot.
+pub fn differences(
+    source: &Arc<Source>,
+    which: &Open,
+    local: &Snapshot,
+) -> Result<Vec<FileName>, Error> {
+    let lease = Lease::open(source, which)?;
+    let names = local.meta.files.iter().map(|listed| &listed.name);
+    let sizes: HashMap<_, _> = names
+        .zip(local.stats()?)
+        .map(|(name, stat)| (name, stat.size()))
+        .collect();
+    let files = || lease.files.iter().enumerate();
+    let same_size = files().filter(|(_, remote)| sizes.get(&remote.name) == Some(&remote.size));
+    let pairs: HashMap<_, _> = same_size
+        .map(|(file, remote)| (file, &remote.name))
+        .collect();
+    let differing = differing(&lease, local, &pairs, |size| 0..size, &Tally::default())?;
+    let files = files().filter(|(file, _)| !pairs.contains_key(file) || differing.contains(file));
+    let meta = (local.meta.framed != lease.meta.framed).then(FileName::meta);
+    Ok(meta
+        .into_iter()
+        .chain(files.map(|(_, remote)| remote.name.clone()))
+        .collect())
+}

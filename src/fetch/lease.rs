@@ -1,0 +1,181 @@
+//! A reader on a gateway: kept alive while we work, and released when we are done.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use http::Method;
+
+use super::{Error, Source, connection::Answer, error::Trouble};
+use crate::{
+    api::{self, BlockRange, Description, FileEntry, Manifest, Open, Wanted},
+    digest::{Block, Hash},
+    snapshot::{FileName, MAX_META_BYTES, META_FILE, Meta},
+};
+
+/// Ranges in one request, which keeps its body under the gateway's limit.
+const MAX_RANGES: usize = 512;
+/// No snapshot is larger: 1 PiB. It keeps sums of sizes from overflowing.
+const MAX_BYTES: u64 = 1 << 50;
+
+pub struct Lease {
+    pub snapshot: Description,
+    pub meta: Meta,
+    pub files: Vec<Remote>,
+    pub directory_mode: u32,
+    pub meta_mode: u32,
+    reader: Reader,
+}
+
+/// A listed file, as the gateway has it.
+#[derive(Debug)]
+pub struct Remote {
+    pub name: FileName,
+    pub size: u64,
+    pub mode: u32,
+    /// The bytes of disk that it takes, if it is sparse.
+    pub allocated: Option<u64>,
+}
+
+struct Reader {
+    source: Arc<Source>,
+    id: String,
+    /// Dropping it ends the thread that renews the lease.
+    _alive: mpsc::Sender<()>,
+}
+
+impl Lease {
+    pub fn open(source: &Arc<Source>, which: &Open) -> Result<Self, Error> {
+        let answer = source.send(Method::POST, "/readers", Some(which))?;
+        let manifest: Manifest = answer.json("the manifest")?;
+        let invalid = |why: &str| source.failed(Trouble::Broken(format!("its manifest {why}")));
+        if manifest.id.len() != 32 || hex::decode(&manifest.id).is_err() {
+            return Err(invalid("has no valid id"));
+        }
+        let reader = Reader::hold(source, &manifest);
+        let path = format!("/files/{}/{META_FILE}", reader.id);
+        let framed = reader.source.send(Method::GET, &path, None::<&()>)?;
+        let framed = framed.bytes(MAX_META_BYTES as usize)?;
+        if blake3::hash(&framed).to_hex().as_str() != manifest.meta_blake3 {
+            return Err(source.failed(Trouble::Damaged(META_FILE.into())));
+        }
+        let meta = Meta::parse(framed.into());
+        let meta =
+            meta.map_err(|fault| source.failed(Trouble::Broken(format!("its meta file {fault}"))))?;
+
+        let snapshot = manifest.snapshot;
+        let files = snapshot.files.iter().flatten().map(Remote::of);
+        let files: Vec<_> = files
+            .collect::<Option<_>>()
+            .ok_or_else(|| invalid("lacks a size"))?;
+        let listed = meta.files.iter().map(|listed| &listed.name);
+        if !listed.eq(files.iter().map(|file| &file.name)) || meta.log_id != snapshot.log_id() {
+            return Err(invalid("disagrees with its meta file"));
+        }
+        if files
+            .iter()
+            .fold(0, |sum: u64, file| sum.saturating_add(file.size))
+            > MAX_BYTES
+        {
+            return Err(invalid("lists more than the limit of 1 PiB"));
+        }
+        let (directory_mode, meta_mode) = (manifest.directory_mode.0, manifest.meta_mode.0);
+        Ok(Self {
+            snapshot,
+            meta,
+            files,
+            directory_mode,
+            meta_mode,
+            reader,
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.reader.source
+    }
+
+    /// Asks `route` for as many of `blocks` as one request can name, and says how many that is.
+    pub fn ask(
+        &self,
+        route: &str,
+        blocks: &[Block],
+        zstd: u8,
+    ) -> Result<(Answer<'_>, usize), Error> {
+        let runs = || blocks.chunk_by(BlockRange::joins).take(MAX_RANGES);
+        let wanted = Wanted {
+            ranges: runs().map(BlockRange::of).collect(),
+            zstd,
+        };
+        let path = format!("/readers/{}/{route}", self.reader.id);
+        let answer = self.source().send(Method::POST, &path, Some(&wanted))?;
+        Ok((answer, runs().map(<[_]>::len).sum()))
+    }
+
+    pub fn hashes(&self, blocks: &[Block]) -> Result<Vec<Hash>, Error> {
+        let mut hashes = Vec::with_capacity(blocks.len());
+        while hashes.len() < blocks.len() {
+            let (mut answer, count) = self.ask("hashes", &blocks[hashes.len()..], 0)?;
+            for _ in 0..count {
+                hashes.push(answer.read_array()?);
+            }
+            answer.finish();
+        }
+        Ok(hashes)
+    }
+}
+
+impl Remote {
+    fn of(entry: &FileEntry) -> Option<Self> {
+        Some(Self {
+            name: entry.name.clone(),
+            size: entry.size?,
+            mode: entry.mode?.0,
+            allocated: entry.allocated,
+        })
+    }
+}
+
+impl Reader {
+    fn hold(opened_at: &Arc<Source>, manifest: &Manifest) -> Self {
+        let id = manifest.id.clone();
+        let ping = format!("/readers/{id}/meta");
+        // Behind a load balancer only the advertised gateway has the reader. Through a tunnel it
+        // is out of reach, and over plain HTTP it would expose what https was chosen to hide.
+        let advertised = manifest.reader_uri.strip_suffix(&format!("/readers/{id}"));
+        let source = (advertised.filter(|base| manifest.advertised && *base != opened_at.base()))
+            .and_then(|base| api::parse_base_url(base).ok())
+            .filter(|url| url.scheme() == "https" || opened_at.url.scheme() == "http")
+            .map(|url| Source::new(&opened_at.session, url))
+            .filter(|source| source.nudge(Method::HEAD, &ping))
+            .unwrap_or_else(|| opened_at.clone());
+
+        // Once a second is often enough for a draining gateway to wait for us.
+        let pause = Duration::from_secs(manifest.lease_seconds) / 4;
+        let pause = pause.clamp(Duration::from_millis(100), Duration::from_secs(1));
+        let (alive, released) = mpsc::channel();
+        let renewing = source.clone();
+        thread::spawn(move || {
+            while released.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) {
+                renewing.nudge(Method::HEAD, &ping);
+            }
+        });
+        Self {
+            source,
+            id,
+            _alive: alive,
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.source
+            .nudge(Method::DELETE, &format!("/readers/{}", self.id));
+    }
+}

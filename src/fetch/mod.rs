@@ -1,0 +1,34 @@
+//! The replica's side.
+//!
+//! There is one mechanism: make a staging directory match a manifest, taking each block from the
+//! cheapest place that has it. Resuming, incremental copies and moving to another source are all
+//! that same thing with different leftovers.
+//!
+//! The code blocks. Each thread receives, hashes and writes its own blocks while they are in its
+//! CPU's cache, and a slow disk holds up nothing but that thread's connection.
+
+mod compare;
+mod compression;
+mod connection;
+mod copy;
+mod download;
+mod error;
+mod fill;
+mod lease;
+mod link;
+mod options;
+mod outcome;
+mod plan;
+mod refusal;
+mod schedule;
+mod session;
+mod source;
+mod store;
+
+pub use compare::differences;
+pub use error::Error;
+pub use options::{Credentials, Options, Transport};
+pub use outcome::{Outcome, Status};
+pub use plan::fetch;
+pub use session::{Event, Progress, Session};
+pub use source::Source;

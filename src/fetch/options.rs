@@ -1,0 +1,99 @@
+//! What a fetch is asked to do. These are the flags of `snapgate fetch`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{builder::BoolishValueParser, value_parser};
+
+use crate::{
+    api::parse_period,
+    snapshot::{Peer, StoreName},
+    throttle::Rate,
+};
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Options {
+    /// Copy only this store; DEST is then the store itself
+    #[arg(long, env = "SNAPGATE_STORE", value_name = "NAME")]
+    pub store: Option<StoreName>,
+
+    /// Skip a store that has a snapshot or a log. If DEST is such a store, contact nobody
+    #[arg(long, env = "SNAPGATE_IF_EMPTY", value_parser = BoolishValueParser::new())]
+    pub if_empty: bool,
+
+    /// Succeed when no source is reachable or has a snapshot, as on a cluster's first start
+    #[arg(long, env = "SNAPGATE_OPTIONAL", value_parser = BoolishValueParser::new())]
+    pub optional: bool,
+
+    /// The Raft address of the node being seeded. Its port replaces a peer's in a store's name,
+    /// and a snapshot that lists it as a voter is skipped
+    #[arg(long, env = "SNAPGATE_NODE", value_name = "ADDR")]
+    pub node: Option<Peer>,
+
+    /// Accept a snapshot that lists no files
+    #[arg(long, env = "SNAPGATE_ALLOW_EMPTY", value_parser = BoolishValueParser::new())]
+    pub allow_empty: bool,
+
+    /// Write beside a stopped node's log, seed a voter, or follow another cluster's snapshot
+    #[arg(long, env = "SNAPGATE_FORCE", value_parser = BoolishValueParser::new())]
+    pub force: bool,
+
+    /// Delete all but this many of each store's newest snapshots
+    #[arg(long, env = "SNAPGATE_KEEP", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub keep: Option<u32>,
+}
+
+/// How to talk to gateways.
+#[derive(Debug, Clone, clap::Args)]
+pub struct Transport {
+    /// How many requests to have under way
+    #[arg(
+        long,
+        env = "SNAPGATE_CONNECTIONS",
+        value_name = "N",
+        default_value = "4"
+    )]
+    #[arg(value_parser = value_parser!(u16).range(1..=256))]
+    pub connections: u16,
+
+    /// Bytes a second to receive at most, such as 50MiB or "50 MB/s"
+    #[arg(
+        long,
+        env = "SNAPGATE_THROTTLE",
+        value_name = "RATE",
+        default_value = "off"
+    )]
+    pub throttle: Rate,
+
+    /// Give up after this long without progress. A silent request is retried after a third of it
+    #[arg(
+        long,
+        env = "SNAPGATE_TIMEOUT",
+        value_name = "TIME",
+        default_value = "30s"
+    )]
+    #[arg(value_parser = parse_period)]
+    pub timeout: Duration,
+
+    #[command(flatten)]
+    pub credentials: Credentials,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Credentials {
+    /// A file with the gateway's bearer token
+    #[arg(long, env = "SNAPGATE_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+}
+
+impl From<Credentials> for Transport {
+    /// For commands that only ask questions.
+    fn from(credentials: Credentials) -> Self {
+        let (connections, timeout) = (4, Duration::from_secs(30));
+        Self {
+            connections,
+            throttle: Rate::OFF,
+            timeout,
+            credentials,
+        }
+    }
+}

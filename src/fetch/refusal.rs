@@ -1,0 +1,163 @@
+//! What `fetch` will not do. Each refusal guards against harm that real nodes have come to.
+
+use std::path::Path;
+
+use super::{Error, Options, Outcome, Status};
+use crate::{
+    api::Description,
+    snapshot::{self, DirName, LogId, Node, Store, StoreName, Summary},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "the node that owns this store is running. It would ignore the snapshot, and losing its \
+         own stops a leader. Stop the node first"
+    )]
+    Running,
+    #[error(
+        "the store belongs to a stopped node that has a log. A newer snapshot makes it drop that \
+         log, and can leave it stuck. Remove the peer from the cluster first, then pass --force"
+    )]
+    HasLog,
+    #[error(
+        "{0} lists no files, which is usually an application's mistake. Pass --allow-empty to copy it"
+    )]
+    NoFiles(DirName),
+    #[error(
+        "{0}. A node would load it in place of the source's snapshot. Move it out of the store \
+         and fetch again"
+    )]
+    Incomplete(snapshot::Error),
+    #[error(
+        "the source's snapshot shares no peer with {0}, so it looks like another cluster's. \
+         Check the URL, or pass --force"
+    )]
+    Strangers(DirName),
+    #[error(
+        "the source ({theirs}) and {directory} ({ours}) cannot be from one history; was the \
+         source wiped or restored? Fetch into an empty store, or pass --force"
+    )]
+    Diverged {
+        theirs: LogId,
+        ours: LogId,
+        directory: DirName,
+    },
+    #[error(
+        "{0} has the source's index in another history. Move it out of the store and fetch again"
+    )]
+    Occupied(DirName),
+}
+
+/// What a store in DEST holds.
+pub struct Holdings {
+    /// The newest whole snapshot.
+    pub newest: Option<Summary>,
+    /// The newest snapshot, if it is not whole.
+    broken: Option<(DirName, snapshot::Error)>,
+}
+
+impl Holdings {
+    pub fn of(store: Option<&Store>) -> Result<Self, Error> {
+        let mut holdings = Self {
+            newest: None,
+            broken: None,
+        };
+        let Some(store) = store else {
+            return Ok(holdings);
+        };
+        for directory in store.directories()?.into_iter().rev() {
+            match store
+                .open(&directory)
+                .and_then(snapshot::Snapshot::summarize)
+            {
+                Ok(whole) => {
+                    return Ok(Self {
+                        newest: Some(whole),
+                        ..holdings
+                    });
+                }
+                Err(error) => holdings.broken.get_or_insert((directory, error)),
+            };
+        }
+        Ok(holdings)
+    }
+}
+
+/// Whether `--if-empty` passes over the store at `path`.
+pub fn is_occupied(path: &Path) -> Result<bool, Error> {
+    let has_snapshot = match Store::at(path)? {
+        Some(store) => !store.directories()?.is_empty(),
+        None => false,
+    };
+    Ok(has_snapshot || Node::of(path) != Node::Absent)
+}
+
+pub fn check_node(path: &Path, options: &Options) -> Result<(), Refusal> {
+    match Node::of(path) {
+        Node::Running => Err(Refusal::Running),
+        Node::Stopped if !options.force => Err(Refusal::HasLog),
+        _ => Ok(()),
+    }
+}
+
+/// Decides about a source's snapshot. An outcome means that there is nothing to copy.
+pub fn judge(
+    name: &StoreName,
+    path: &Path,
+    holdings: Holdings,
+    offered: &Description,
+    options: &Options,
+) -> Result<Result<Option<Summary>, Outcome>, Refusal> {
+    if let Some(node) = options.node.as_ref().filter(|_| !options.force)
+        && node.is_among(offered.voters())
+    {
+        return Ok(Err(Outcome::new(name, Status::Skipped).because(
+            format_args!(
+                "the snapshot lists {node} as a voter, and an emptied voter can lose acknowledged \
+             writes. Remove the peer, let a new snapshot be taken, fetch, start it and add it again"
+            ),
+        )));
+    }
+    let index = offered.directory.index();
+    if let Some((_, error)) = holdings
+        .broken
+        .filter(|(broken, _)| broken.index() >= index)
+    {
+        return Err(Refusal::Incomplete(error));
+    }
+    if offered.files.as_ref().is_some_and(Vec::is_empty) && !options.allow_empty {
+        return Err(Refusal::NoFiles(offered.directory.clone()));
+    }
+    let Some(held) = holdings.newest else {
+        return Ok(Ok(None));
+    };
+
+    let (theirs, ours, directory) = (offered.log_id(), held.meta.log_id, held.directory.clone());
+    let related = are_related(offered, &Description::brief(&held));
+    // In one history, terms never fall as the index rises, and an index has one term.
+    let one_history = theirs.cmp(&ours) == theirs.index.cmp(&ours.index);
+    if !related && !options.force {
+        return Err(Refusal::Strangers(directory));
+    } else if !one_history && !options.force {
+        return Err(Refusal::Diverged {
+            theirs,
+            ours,
+            directory,
+        });
+    }
+    let status = match index.cmp(&directory.index()) {
+        std::cmp::Ordering::Greater => return Ok(Ok(Some(held))),
+        std::cmp::Ordering::Less => Status::Ahead,
+        std::cmp::Ordering::Equal if related && one_history => Status::UpToDate,
+        std::cmp::Ordering::Equal => return Err(Refusal::Occupied(directory)),
+    };
+    Ok(Err(Outcome::new(name, status).holding(path, &held)))
+}
+
+/// Whether two snapshots share a member, or neither names any.
+pub fn are_related(one: &Description, other: &Description) -> bool {
+    one.members()
+        .any(|member| other.members().any(|theirs| theirs == member))
+        || one.members().chain(other.members()).next().is_none()
+}

@@ -1,0 +1,151 @@
+//! Sharing a snapshot's spans out among threads.
+//!
+//! Each thread works through a stretch of its own, so that threads rarely write to one file at
+//! once and the source's disk reads in order. One that runs out takes half of the longest stretch.
+
+use std::{
+    ops::Range,
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::{Error, Session};
+use crate::digest::{Block, Grain};
+
+/// A task grows until it takes about this long, which makes a round trip a small part of it.
+const TASK_TIME: Duration = Duration::from_millis(400);
+const TASK_BYTES: Range<u64> = 1 << 20..64 << 20;
+const TASK_BLOCKS: usize = 512;
+
+/// Ranges of files, laid end to end. Positions are in bytes, and a span goes with its first byte.
+pub struct Schedule {
+    /// Each range's start in the whole, its file, the file's size, and the range.
+    parts: Vec<(u64, usize, u64, Range<u64>)>,
+    length: u64,
+}
+
+impl Schedule {
+    /// Takes `(file, size, range)`. Ranges start at a span.
+    pub fn new(ranges: impl Iterator<Item = (usize, u64, Range<u64>)>) -> Self {
+        let mut length = 0;
+        let parts = ranges
+            .filter(|(.., range)| !range.is_empty())
+            .map(|(file, size, range)| {
+                let start = length;
+                // A tiny file is still about a slice's worth of work.
+                length += (range.end - range.start).max(Grain::Slice.bytes());
+                (start, file, size, range)
+            });
+        Self {
+            parts: parts.collect(),
+            length,
+        }
+    }
+
+    /// The spans whose first byte is in `stretch`, with that byte's position.
+    fn spans(&self, stretch: Range<u64>) -> impl Iterator<Item = (u64, Block)> {
+        let first = self
+            .parts
+            .partition_point(|part| part.0 <= stretch.start)
+            .saturating_sub(1);
+        let spans = self.parts[first..]
+            .iter()
+            .flat_map(move |(start, file, size, range)| {
+                let skipped = stretch
+                    .start
+                    .saturating_sub(*start)
+                    .next_multiple_of(Grain::Span.bytes());
+                let rest = range.start + skipped..range.end;
+                let spans = Block::covering(*file, *size, rest, Grain::Span);
+                spans.map(move |span| (start + span.offset() - range.start, span))
+            });
+        spans.take_while(move |(at, _)| *at < stretch.end)
+    }
+
+    fn take(&self, stretches: &mut [Range<u64>], own: usize, bytes: u64) -> Option<Vec<Block>> {
+        let left = |stretch: &Range<u64>| stretch.end - stretch.start;
+        if stretches[own].is_empty() {
+            let longest = stretches.iter_mut().max_by_key(|stretch| left(stretch))?;
+            let half = (left(longest) / 2).max(left(longest).min(TASK_BYTES.start));
+            let taken = longest.end - half..longest.end;
+            longest.end = taken.start;
+            stretches[own] = taken;
+        }
+        let stretch = Some(&mut stretches[own]).filter(|stretch| !stretch.is_empty())?;
+        let end = stretch.end.min(stretch.start + bytes);
+        let mut spans = self.spans(stretch.start..end);
+        let task = spans
+            .by_ref()
+            .take(TASK_BLOCKS)
+            .map(|(_, span)| span)
+            .collect();
+        stretch.start = spans.next().map_or(end, |(at, _)| at);
+        Some(task)
+    }
+
+    /// Runs every span through the workers that `hire` makes, one for each thread's number.
+    /// The first failure ends the run, once the tasks under way are over.
+    pub fn run<W>(&self, session: &Session, hire: impl Fn(usize) -> W + Sync) -> Result<(), Error>
+    where
+        W: FnMut(Vec<Block>) -> Result<(), Error>,
+    {
+        let threads = u64::from(session.transport.connections);
+        let threads = threads.min(self.length.div_ceil(TASK_BYTES.start));
+        let edge = |number| self.length * number / threads;
+        let stretches = Mutex::new(
+            (0..threads)
+                .map(|n| edge(n)..edge(n + 1))
+                .collect::<Vec<_>>(),
+        );
+        let failure = Mutex::new(None);
+        let work = |own| {
+            let (mut worker, mut bytes) = (hire(own), TASK_BYTES.start);
+            let next = |bytes| self.take(&mut stretches.lock(), own, bytes);
+            while let Some(task) = next(bytes) {
+                let started = Instant::now();
+                if let Err(error) = session.in_turn(|| worker(task)) {
+                    failure.lock().get_or_insert(error);
+                    return stretches.lock().fill(0..0);
+                }
+                let growth = TASK_TIME.div_duration_f64(started.elapsed()).min(16.0);
+                bytes = ((bytes as f64 * growth) as u64).clamp(TASK_BYTES.start, TASK_BYTES.end);
+            }
+        };
+        thread::scope(|scope| {
+            (1..threads as usize).for_each(|own| drop(scope.spawn(move || work(own))));
+            (threads > 0).then(|| work(0));
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn every_span_is_given_out_exactly_once(
+            sizes in prop::collection::vec(prop_oneof![0..40_000u64, 0..9_000_000u64], 0..12),
+            turns in prop::collection::vec((0..3usize, 1..3_000_000u64), 1..9),
+        ) {
+            let files = || sizes.iter().enumerate().map(|(file, &size)| (file, size, 0..size));
+            let schedule = Schedule::new(files());
+            let mut stretches = [0..schedule.length / 3, schedule.length / 3..schedule.length, 0..0];
+            let take = |&(own, bytes): &(usize, u64)| schedule.take(&mut stretches, own, bytes + 9999);
+            let mut given: Vec<_> = turns.iter().cycle().map_while(take).flatten().collect();
+            given.sort_by_key(|span| (span.file, span.offset()));
+            let all = files().flat_map(|(file, size, all)| Block::covering(file, size, all, Grain::Span));
+            prop_assert_eq!(given, all.collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! What all the threads of one run share: settings, limits, progress, and the wish to stop.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::{Condvar, Mutex};
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, Outcome, Transport, compression::Compression};
+use crate::{
+    api::credentials::Token,
+    throttle::{Share, Throttle},
+};
+
+/// Something for a person to read.
+pub enum Event<'a> {
+    Notice(String),
+    Finished(&'a Outcome),
+}
+
+/// Bytes of the snapshots being copied.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub total: AtomicU64,
+    pub done: AtomicU64,
+}
+
+pub struct Session {
+    pub progress: Progress,
+    pub(super) transport: Transport,
+    pub(super) stop: CancellationToken,
+    pub(super) throttle: Share,
+    pub(super) compression: Compression,
+    pub(super) report: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    /// How many threads are moving blocks.
+    working: Mutex<usize>,
+    changed: Condvar,
+}
+
+impl Session {
+    pub fn new(
+        transport: Transport,
+        report: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let session = Self {
+            progress: Progress::default(),
+            stop: CancellationToken::new(),
+            throttle: Throttle::new(transport.throttle).share(),
+            compression: Compression::default(),
+            report: Box::new(report),
+            working: Mutex::new(0),
+            changed: Condvar::new(),
+            transport,
+        };
+        session.token()?;
+        Ok(session)
+    }
+
+    /// Read for each request, so that a standing backup outlives a token's rotation.
+    pub(super) fn token(&self) -> Result<Option<Token>, Error> {
+        let path = self.transport.credentials.token_file.as_deref();
+        Ok(path.map(Token::read).transpose()?)
+    }
+
+    /// Makes every thread give up what it is doing.
+    pub fn interrupt(&self) {
+        let _no_waiter_misses_it = self.working.lock();
+        self.stop.cancel();
+        self.changed.notify_all();
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        match self.stop.is_cancelled() {
+            true => Err(Error::Interrupted),
+            false => Ok(()),
+        }
+    }
+
+    pub fn sleep(&self, time: Duration) -> Result<(), Error> {
+        let going_on = |_: &mut usize| !self.stop.is_cancelled();
+        self.changed
+            .wait_while_for(&mut self.working.lock(), going_on, time);
+        self.check()
+    }
+
+    pub(super) fn notice(&self, text: impl ToString) {
+        (self.report)(Event::Notice(text.to_string()));
+    }
+
+    /// Runs `work` once fewer than `--connections` threads are, over all stores.
+    pub(super) fn in_turn<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        let most = usize::from(self.transport.connections);
+        let mut working = self.working.lock();
+        self.changed
+            .wait_while(&mut working, |working| *working >= most);
+        *working += 1;
+        drop(working);
+        let outcome = self.check().and_then(|()| work());
+        *self.working.lock() -= 1;
+        self.changed.notify_all();
+        outcome
+    }
+
+    pub(super) fn working(&self) -> usize {
+        *self.working.lock()
+    }
+
+    pub(super) fn patience(&self, limit: Duration) -> Patience<'_> {
+        Patience {
+            session: self,
+            limit,
+            since: Instant::now(),
+            backoff: backoff(),
+        }
+    }
+}
+
+/// Backs off between attempts, until a time has passed without progress.
+pub(super) struct Patience<'a> {
+    session: &'a Session,
+    limit: Duration,
+    since: Instant,
+    backoff: backon::ExponentialBackoff,
+}
+
+fn backoff() -> backon::ExponentialBackoff {
+    let (first, most) = (Duration::from_millis(20), Duration::from_secs(1));
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(first)
+        .with_max_delay(most);
+    backoff.with_jitter().without_max_times().build()
+}
+
+impl Patience<'_> {
+    pub fn progressed(&mut self) {
+        (self.since, self.backoff) = (Instant::now(), backoff());
+    }
+
+    /// Waits before the next attempt, or gives the error back if there is to be none.
+    pub fn wait(&mut self, error: Error) -> Result<(), Error> {
+        let Some(trouble) = error.trouble().filter(|trouble| trouble.may_pass()) else {
+            return Err(error);
+        };
+        let left = self.limit.saturating_sub(self.since.elapsed());
+        if left <= trouble.retry_after() {
+            return Err(error);
+        }
+        let pause = self
+            .backoff
+            .next()
+            .unwrap_or(left)
+            .clamp(trouble.retry_after(), left);
+        self.session.sleep(pause)
+    }
+}
+
+/// One store's bytes, over every attempt and round.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub downloaded: AtomicU64,
+    pub on_wire: AtomicU64,
+}
+
+/// One attempt's part of the [`Progress`]. Unless it completes, it takes that part back.
+pub(super) struct Attempt<'a> {
+    progress: &'a Progress,
+    total: u64,
+    done: AtomicU64,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(progress: &'a Progress, total: u64) -> Self {
+        progress.total.fetch_add(total, Relaxed);
+        Self {
+            progress,
+            total,
+            done: AtomicU64::new(0),
+        }
+    }
+
+    pub fn advance(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Relaxed);
+        self.progress.done.fetch_add(bytes, Relaxed);
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        let done = *self.done.get_mut();
+        if done < self.total {
+            self.progress.done.fetch_sub(done, Relaxed);
+            self.progress.total.fetch_sub(self.total, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A gateway that we copy from.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use http::Method;
+use parking_lot::Mutex;
+use reqwest::RequestBuilder;
+use url::Url;
+
+use super::{
+    Error, Session,
+    connection::{Answer, Connection},
+    error::Trouble,
+    lease::Lease,
+};
+use crate::{
+    api::{Description, Entry, Listing, Open},
+    snapshot::StoreName,
+};
+
+/// How long a courtesy, such as releasing a reader, may take.
+const COURTESY: Duration = Duration::from_secs(1);
+
+pub struct Source {
+    pub(super) url: Url,
+    pub(super) session: Arc<Session>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.base())
+    }
+}
+
+impl Source {
+    pub fn new(session: &Arc<Session>, url: Url) -> Arc<Self> {
+        Arc::new(Self {
+            url,
+            session: session.clone(),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub(super) fn base(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
+    /// The snapshots of one store or of all, oldest first within each.
+    pub fn list(&self, store: Option<&StoreName>) -> Result<Vec<Entry>, Error> {
+        let query = store.map(|store| serde_urlencoded::to_string([("store", store)]));
+        let query = query
+            .and_then(Result::ok)
+            .map_or(String::new(), |query| format!("?{query}"));
+        match self.send(Method::GET, &format!("/snapshots{query}"), None::<&()>) {
+            Err(Error::Source {
+                trouble: Trouble::Gone(detail),
+                ..
+            }) => match store.is_some() && !detail.contains("no such route") {
+                true => Ok(Vec::new()),
+                false => Err(self.failed(Trouble::NotAGateway(detail))),
+            },
+            answer => Ok(answer?.json::<Listing>("the list of snapshots")?.snapshots),
+        }
+    }
+
+    /// A snapshot with its files, which only a reader's manifest has.
+    pub fn describe(
+        self: &Arc<Self>,
+        brief: &Description,
+    ) -> Result<(Description, crate::snapshot::Meta), Error> {
+        let which = Open {
+            store: Some(brief.store.clone()),
+            index: Some(brief.directory.index()),
+        };
+        let lease = Lease::open(self, &which)?;
+        Ok((lease.snapshot.clone(), lease.meta.clone()))
+    }
+
+    pub(super) fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&impl serde::Serialize>,
+    ) -> Result<Answer<'_>, Error> {
+        let (connection, mut request) = self.request(method, path)?;
+        if let Some(body) = body {
+            request = request.body(serde_json::to_vec(body).expect("the wire types serialize"));
+        }
+        Answer::to(self, connection, request)
+    }
+
+    /// A brief request with no body either way, sent even after an interruption. Returns whether
+    /// it succeeded.
+    pub(super) fn nudge(&self, method: Method, path: &str) -> bool {
+        let Ok((connection, request)) = self.request(method, path) else {
+            return false;
+        };
+        let answer = connection.block_on(async { request.timeout(COURTESY).send().await });
+        let succeeded = answer.is_ok_and(|answer| answer.status().is_success());
+        if succeeded {
+            self.give_back(connection);
+        }
+        succeeded
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<(Connection, RequestBuilder), Error> {
+        let idle = self.idle.lock().pop();
+        let connection = idle.map_or_else(|| Connection::new(self), Ok)?;
+        let mut request = connection
+            .client
+            .request(method, format!("{}{path}", self.base()));
+        if let Some(token) = self.session.token()? {
+            request = request.bearer_auth(token.reveal());
+        }
+        Ok((connection, request))
+    }
+
+    pub(super) fn give_back(&self, connection: Connection) {
+        self.idle.lock().push(connection);
+    }
+
+    pub(super) fn failed(&self, trouble: Trouble) -> Error {
+        // Whatever broke one connection has probably broken the idle ones too.
+        if matches!(trouble, Trouble::Cut(_) | Trouble::Stalled(_)) {
+            self.idle.lock().clear();
+        }
+        Error::Source {
+            url: self.to_string(),
+            trouble,
+        }
+    }
+}

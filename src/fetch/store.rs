@@ -1,0 +1,256 @@
+//! Bringing one store up to date: choosing a source, trying again, and publishing.
+
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
+
+use super::{
+    Error, Options, Outcome, Session, Source, Status,
+    copy::Copy,
+    error::Trouble,
+    lease::Lease,
+    link::Older,
+    outcome::Held,
+    refusal::{self, Holdings},
+    session::{Attempt, Tally},
+};
+use crate::{
+    api::{Description, Entry, Open},
+    snapshot::{Destination, Store, StoreName},
+};
+
+/// A leader soon drops the log behind an old snapshot, so a copy that ends behind its source goes
+/// on. It stops after this many, or a busy source would keep it for ever.
+const ROUNDS: usize = 4;
+/// Attempts that each got some bytes. It bounds a chase after snapshots that never last.
+const MAX_ATTEMPTS: usize = 200;
+/// Attempts in a row that got nothing but damaged bytes.
+const MAX_DAMAGED: usize = 3;
+
+/// A source's newest snapshot of a store.
+#[derive(Clone)]
+pub struct Offer {
+    pub source: Arc<Source>,
+    pub snapshot: Description,
+}
+
+/// One store of DEST, and who can fill it.
+pub struct Job {
+    pub name: StoreName,
+    pub path: PathBuf,
+    pub offers: Vec<Offer>,
+    /// Why other sources cannot.
+    pub faults: Vec<String>,
+}
+
+impl Job {
+    pub fn run(mut self, session: &Session, options: &Options) -> Outcome {
+        let (started, tally) = (Instant::now(), Tally::default());
+        let outcome = self.update(session, options, &tally);
+        let mut outcome =
+            outcome.unwrap_or_else(|error| Outcome::new(&self.name, Status::Failed).because(error));
+        outcome.bytes_downloaded = tally.downloaded.into_inner();
+        outcome.bytes_on_wire = tally.on_wire.into_inner();
+        if let (Status::Installed, Some(held)) = (outcome.status, &outcome.snapshot) {
+            outcome.bytes_reused = held.bytes.saturating_sub(outcome.bytes_downloaded);
+        }
+        outcome.seconds = started.elapsed().as_secs_f64();
+        outcome
+    }
+
+    fn update(
+        &mut self,
+        session: &Session,
+        options: &Options,
+        tally: &Tally,
+    ) -> Result<Outcome, Error> {
+        session.check()?;
+        if options.if_empty && refusal::is_occupied(&self.path)? {
+            return Ok(Outcome::occupied(&self.name));
+        }
+        refusal::check_node(&self.path, options)?;
+        self.rank();
+        let best = self
+            .offers
+            .first()
+            .ok_or_else(|| Error::Nothing(self.faults.join("; ")))?;
+        // Judging before locking leaves no new directory behind a refusal.
+        let holdings = Holdings::of(Store::at(&self.path)?.as_ref())?;
+        let mut settled =
+            refusal::judge(&self.name, &self.path, holdings, &best.snapshot, options)?.err();
+        if let Some(skipped) = settled.take_if(|it| it.status == Status::Skipped) {
+            return Ok(skipped);
+        }
+
+        let destination = Destination::lock(&self.path)?;
+        let run = Run {
+            session,
+            options,
+            tally,
+            destination: &destination,
+        };
+        let outcome = settled.map_or_else(|| self.catch_up(&run), Ok);
+        let outcome = outcome.inspect_err(|_| drop(destination.put_aside()))?;
+        destination.tidy()?;
+        if let (Some(keep), Status::Installed | Status::UpToDate) = (options.keep, outcome.status) {
+            destination.prune(keep as usize)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Puts the newest offer first, and drops those from another cluster than that one's.
+    fn rank(&mut self) {
+        self.offers
+            .sort_by_key(|offer| std::cmp::Reverse(offer.snapshot.directory.index()));
+        if let Some(best) = self.offers.first().map(|offer| offer.snapshot.clone()) {
+            self.offers
+                .retain(|offer| refusal::are_related(&offer.snapshot, &best));
+        }
+    }
+
+    fn catch_up(&mut self, run: &Run<'_>) -> Result<Outcome, Error> {
+        let mut outcome = self.persevere(run)?;
+        for _ in 1..ROUNDS {
+            let Some(held) = outcome
+                .snapshot
+                .as_ref()
+                .filter(|_| outcome.status == Status::Installed)
+            else {
+                break;
+            };
+            // The source that has just served is first; the others may be the ones that failed.
+            let Offer { source, snapshot } = &self.offers[0];
+            let newest = source
+                .list(Some(&snapshot.store))
+                .ok()
+                .and_then(|mut all| all.pop());
+            if !matches!(newest, Some(Entry::Whole(it)) if it.last_included_index > held.last_included_index)
+            {
+                break;
+            }
+            match self.persevere(run) {
+                Ok(newer) if newer.status == Status::Installed => outcome = newer,
+                Ok(_) => break,
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(error) => {
+                    run.session.notice(format_args!(
+                        "{}: keeping {}: {error}",
+                        self.name,
+                        held.path.display()
+                    ));
+                    break;
+                }
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Tries the sources in turn. Each attempt starts from what the last one left in staging.
+    fn persevere(&mut self, run: &Run<'_>) -> Result<Outcome, Error> {
+        let mut patience = run.session.patience(run.session.transport.timeout);
+        let mut offers = VecDeque::from(std::mem::take(&mut self.offers));
+        let (mut attempts, mut failures, mut damaged) = (0, 0, 0);
+        loop {
+            let before = run.tally.downloaded.load(Relaxed);
+            let error = match self.attempt(run, offers.make_contiguous()) {
+                Err(error @ Error::Source { .. }) => error,
+                outcome => {
+                    self.offers = offers.into();
+                    return outcome;
+                }
+            };
+            if run.tally.downloaded.load(Relaxed) > before && attempts < MAX_ATTEMPTS {
+                patience.progressed();
+                (attempts, failures, damaged) = (attempts + 1, 0, 0);
+            }
+            failures += 1;
+            damaged += usize::from(matches!(error.trouble(), Some(Trouble::Damaged(_))));
+            let hopeless =
+                !error.trouble().is_some_and(Trouble::may_pass) || damaged >= MAX_DAMAGED;
+            if hopeless && offers.len() == 1 {
+                return Err(error);
+            }
+            if failures <= offers.len() {
+                run.session
+                    .notice(format_args!("{}: {error}; trying again", self.name));
+            }
+            if hopeless {
+                offers.pop_front();
+                damaged = 0;
+            } else if failures == 1 && matches!(error.trouble(), Some(Trouble::Gone(_))) {
+                // Only the reader is gone, so this source is still the best.
+            } else {
+                offers.rotate_left(1);
+                if failures >= offers.len() {
+                    patience.wait(error)?;
+                }
+            }
+        }
+    }
+
+    /// Copies the first offer's snapshot, with the others' help.
+    fn attempt(&self, run: &Run<'_>, offers: &[Offer]) -> Result<Outcome, Error> {
+        let Run {
+            session,
+            options,
+            tally,
+            destination,
+        } = *run;
+        let which = Open {
+            store: Some(offers[0].snapshot.store.clone()),
+            index: None,
+        };
+        let lease = Lease::open(&offers[0].source, &which)?;
+        let holdings = Holdings::of(Some(&destination.store))?;
+        let older =
+            match refusal::judge(&self.name, &self.path, holdings, &lease.snapshot, options)? {
+                Err(nothing_to_copy) => return Ok(nothing_to_copy),
+                Ok(older) => older.map(|it| {
+                    Older::new(
+                        destination.store.open(&it.directory)?,
+                        self.path.join(&it.directory),
+                    )
+                }),
+            };
+        let older = older.transpose()?;
+
+        let staging = destination.staging(lease.directory_mode)?;
+        let others = offers[1..]
+            .iter()
+            .map(|offer| (offer.source.clone(), offer.snapshot.store.clone()));
+        let attempt = Attempt::new(&session.progress, lease.size());
+        let copy = Copy {
+            lease: &lease,
+            staging: &staging,
+            older: older.as_ref(),
+            tally,
+            attempt,
+        };
+        copy.run(&others.collect::<Vec<_>>())?;
+        drop(copy);
+        staging.seal(&lease.meta, lease.meta_mode)?;
+        // The node may have been started meanwhile.
+        refusal::check_node(&self.path, options)?;
+        let mut outcome = Outcome::new(&self.name, Status::Installed);
+        outcome.snapshot = Some(Held {
+            path: staging.publish(&lease.snapshot.directory)?,
+            last_included_index: lease.meta.log_id.index,
+            last_included_term: lease.meta.log_id.term,
+            files: lease.files.len(),
+            bytes: lease.size(),
+        });
+        Ok(outcome)
+    }
+}
+
+/// What every attempt on a locked store needs.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    session: &'a Session,
+    options: &'a Options,
+    tally: &'a Tally,
+    destination: &'a Destination,
+}
