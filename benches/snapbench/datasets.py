@@ -1,20 +1,32 @@
-"""Data sets: JRaft stores that hold one snapshot of seeded, incompressible files."""
+"""Data sets: JRaft stores that hold one snapshot of seeded files."""
 
 import os
 import random
+import shutil
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .contents import Content, noise
+from .errors import BenchError
+
 KIB = 1 << 10
 MIB = 1 << 20
+META = "__raft_snapshot_meta"
 
 
 @dataclass(frozen=True)
 class Shape:
+    """Files of one size and kind. A data set mixes any number of shapes."""
+
     files: int
     file_size: int
+    content: Content = noise
+
+    def __str__(self) -> str:
+        unit, name = (MIB, "MiB") if self.file_size >= MIB else (KIB, "KiB")
+        return f"{self.files:,} \N{MULTIPLICATION SIGN} {self.file_size / unit:g} {name}"
 
 
 SMALL_FILES = Shape(1000, 16 * KIB)
@@ -24,9 +36,17 @@ LARGE_FILES = Shape(4, 64 * MIB)
 @dataclass(frozen=True)
 class Dataset:
     store: Path
-    snapshot: Path
+    index: int
     names: tuple[str, ...]
-    file_size: int
+
+    @property
+    def snapshot(self) -> Path:
+        return self.store / f"snapshot_{self.index}"
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """Everything in the snapshot's directory."""
+        return (*self.names, META)
 
     def read(self, name: str, offset: int, count: int) -> bytes:
         with (self.snapshot / name).open("rb") as file:
@@ -38,20 +58,66 @@ class Dataset:
             with (self.snapshot / name).open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
+    def warm(self) -> None:
+        """Bring the files into the page cache."""
+        with Path(os.devnull).open("wb") as sink:
+            for name in self.names:
+                with (self.snapshot / name).open("rb", buffering=0) as file:
+                    while os.sendfile(sink.fileno(), file.fileno(), None, 1 << 30):
+                        pass
 
-def write_store(store: Path, shape: Shape, index: int = 1) -> Dataset:
-    snapshot = store / f"snapshot_{index}"
-    snapshot.mkdir(parents=True)
-    names = tuple(f"{number:06}.sst" for number in range(shape.files))
-    source = random.Random(f"{shape} {index}")
-    for name in names:
-        with (snapshot / name).open("wb") as file:
-            for offset in range(0, shape.file_size, MIB):
-                file.write(source.randbytes(min(MIB, shape.file_size - offset)))
-    (snapshot / "__raft_snapshot_meta").write_bytes(_meta_file(index, names))
+    def check_copy(self, store: Path, maker: str) -> None:
+        """Fail unless `store` has this snapshot, byte for byte and with nothing added."""
+        copy = store / self.snapshot.name
+        found = {path.name for path in copy.glob("*")}
+        if odd := found.symmetric_difference(self.entries):
+            raise BenchError(f"{maker} lost or added {len(odd)} files, such as {min(odd)}")
+        for name in self.entries:
+            if not _same_bytes(self.snapshot / name, copy / name):
+                raise BenchError(f"{maker} left the wrong bytes in {copy.name}/{name}")
+
+
+def write_store(store: Path, shapes: Sequence[Shape]) -> Dataset:
+    files = [shape for shape in shapes for _ in range(shape.files)]
+    data = Dataset(store, 1, tuple(f"{number:06}.sst" for number in range(len(files))))
+    data.snapshot.mkdir(parents=True)
+    source = random.Random(" ".join(map(str, shapes)))
+    for name, shape in zip(data.names, files, strict=True):
+        pieces, left = shape.content(source), shape.file_size
+        with (data.snapshot / name).open("wb", buffering=4 * MIB if left > MIB else -1) as file:
+            while left:
+                left -= file.write(next(pieces)[:left])
+    return _seal(data)
+
+
+def write_successor(store: Path, old: Dataset, edits: int, edit_size: int) -> Dataset:
+    """The next snapshot: the same but for the first file, overwritten at random byte offsets."""
+    data = Dataset(store, old.index + 1, old.names)
+    shutil.copytree(old.snapshot, data.snapshot)
+    source = random.Random(f"{edits} {edit_size}")
+    path = data.snapshot / data.names[0]
+    last_offset = path.stat().st_size - edit_size
+    with path.open("r+b") as file:
+        for _ in range(edits):
+            file.seek(source.randint(0, last_offset))
+            file.write(source.randbytes(edit_size))
+    return _seal(data)
+
+
+def _seal(data: Dataset) -> Dataset:
+    (data.snapshot / META).write_bytes(_meta_file(data.index, data.names))
     # Dirty pages cannot be evicted, and their write-back would land in somebody's burst.
     os.sync()
-    return Dataset(store, snapshot, names, shape.file_size)
+    return data
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    """filecmp reads too little at a time for gigabytes, and remembers old answers."""
+    with one.open("rb") as left, other.open("rb") as right:
+        while piece := left.read(64 * KIB):
+            if piece != right.read(64 * KIB):
+                return False
+        return not right.read(1)
 
 
 def _meta_file(index: int, names: Iterable[str]) -> bytes:

@@ -20,17 +20,17 @@ class Lab:
     scratch: Path
     server_core: int
     client_core: int
-    _datasets: dict[Shape, Dataset] = field(default_factory=dict)
+    _datasets: dict[tuple[Shape, ...], Dataset] = field(default_factory=dict)
 
     def directory(self, label: str) -> Path:
         """A new, empty directory that is removed when the run ends."""
         return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.scratch))
 
-    def dataset(self, shape: Shape) -> Dataset:
-        """The store of this shape, written on first use. Cases must not change it."""
-        if shape not in self._datasets:
-            self._datasets[shape] = write_store(self.directory("store"), shape)
-        return self._datasets[shape]
+    def dataset(self, *shapes: Shape) -> Dataset:
+        """The store of these shapes, written on first use. Cases must not change it."""
+        if shapes not in self._datasets:
+            self._datasets[shapes] = write_store(self.directory("store"), shapes)
+        return self._datasets[shapes]
 
 
 @contextmanager

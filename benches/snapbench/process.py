@@ -1,6 +1,7 @@
 """Child processes: where they run, what they cost, and that none outlives the benchmark."""
 
 import os
+import select
 import shlex
 import signal
 import subprocess
@@ -57,6 +58,19 @@ class Process:
             if time.monotonic() > deadline:
                 raise self.failure(f"had not {what} after {PATIENCE:.0f} s")
             time.sleep(0.002)
+
+    def finish(self, seconds: float) -> None:
+        """Wait for a clean exit. Popen's own timeout polls, which would blur a timing."""
+        handle = os.pidfd_open(self.child.pid)
+        try:
+            exited = select.poll()
+            exited.register(handle, select.POLLIN)
+            if not exited.poll(seconds * 1e3):
+                raise self.failure(f"had not finished after {seconds:.0f} s")
+        finally:
+            os.close(handle)
+        if status := self.child.wait():
+            raise self.failure(f"exited with status {status}")
 
     def counter(self, file: str, key: str) -> int:
         """The number after `key:` in /proc/PID/`file`."""

@@ -57,7 +57,7 @@ class Row:
         return bool(RELATIONS[self.target.relation](judged, self.target.bound))
 
     def cells(self) -> list[str]:
-        target = f"{self.target.relation} {self.target.bound:g}"
+        target = f"{self.target.relation} {self.target.bound:.3g}"
         if self.peer:
             peer = f"{self.peer.name} {self._show(self.peer.figure)}"
             comparison = [peer, f"{self.ratio:.3f}{TIMES}", target + TIMES]

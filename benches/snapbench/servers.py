@@ -1,6 +1,7 @@
-"""snapgate and nginx, each serving one data set on loopback."""
+"""snapgate, nginx and the rsync daemon, each serving one data set on loopback."""
 
 import json
+import os
 import re
 import socket
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,8 @@ error_log stderr warn;
 events {{ worker_connections 4096; multi_accept on; }}
 http {{
     access_log off;
+    # rclone finds the files in the listing.
+    autoindex on;
     sendfile on;
     sendfile_max_chunk 0;
     tcp_nopush on;
@@ -42,6 +45,16 @@ http {{
     scgi_temp_path temp;
     server {{ listen {host}:{port} backlog=4096; root "{root}"; }}
 }}
+"""
+
+RSYNC_MODULE = "snapshot"
+RSYNC_CONF = """
+use chroot = no
+reverse lookup = no
+log file = {home}/rsyncd.log
+{identity}
+[{module}]
+path = {root}
 """
 
 
@@ -103,8 +116,7 @@ def snapgate(
 @contextmanager
 def nginx(lab: Lab, data: Dataset, core: int | None) -> Iterator[Server]:
     home = lab.directory("nginx")
-    with socket.create_server((HOST, 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = _free_port()
     conf = home / "nginx.conf"
     conf.write_text(NGINX_CONF.format(host=HOST, port=port, root=data.snapshot))
     command = [str(NGINX.install()), "-p", str(home), "-c", str(conf), "-e", "stderr"]
@@ -112,3 +124,31 @@ def nginx(lab: Lab, data: Dataset, core: int | None) -> Iterator[Server]:
         # nginx writes this file once its sockets listen.
         process.wait_until((home / "nginx.pid").exists, "listened")
         yield Server(process, port)
+
+
+@contextmanager
+def rsync_daemon(lab: Lab, data: Dataset) -> Iterator[int]:
+    """The port of a daemon that offers the snapshot as `RSYNC_MODULE`."""
+    home = lab.directory("rsyncd")
+    port = _free_port()
+    # Started by root it would become nobody, who cannot enter the scratch directory.
+    identity = "uid = 0\ngid = 0" if os.geteuid() == 0 else ""
+    conf = home / "rsyncd.conf"
+    conf.write_text(
+        RSYNC_CONF.format(home=home, identity=identity, module=RSYNC_MODULE, root=data.snapshot)
+    )
+    command = ["rsync", "--daemon", "--no-detach", f"--config={conf}"]
+    command += [f"--address={HOST}", f"--port={port}"]
+
+    def accepts() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, port)) == 0
+
+    with spawn("rsyncd", command, home, core=None) as process:
+        process.wait_until(accepts, "listened")
+        yield port
+
+
+def _free_port() -> int:
+    with socket.create_server((HOST, 0)) as placeholder:
+        return int(placeholder.getsockname()[1])

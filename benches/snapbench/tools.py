@@ -43,6 +43,10 @@ class CondaTool:
 Tool = DebianTool | CondaTool
 
 WRK = DebianTool("wrk", "wrk")
+CURL = DebianTool("curl", "curl")
+RSYNC = DebianTool("rsync", "rsync")
+TIME = DebianTool("time", "time")
+RCLONE = CondaTool("rclone", "1.73", "bin/rclone")
 NGINX = CondaTool("nginx", "1.31", "sbin/nginx")
 
 

@@ -31,7 +31,7 @@ class Workload:
         requests = [
             Request(name, at, f"bytes={at}-{at + size - 1}" if self.range_size else None)
             for name in data.names
-            for at in range(0, data.file_size, size)
+            for at in range(0, self.shape.file_size, size)
         ]
         random.Random(0).shuffle(requests)
         return requests

@@ -56,8 +56,7 @@ class Load:
             wrk.wait_until(lambda: "Running" in wrk.output(), "started")
             action()
             wrk.child.send_signal(signal.SIGINT)
-            if status := wrk.child.wait(PATIENCE):
-                raise wrk.failure(f"exited with status {status}")
+            wrk.finish(PATIENCE)
         cpu_seconds = cpu()
         summary = json.loads(wrk.output().splitlines()[-1])
         return Burst(summary["microseconds"] / 1e6, self._body_bytes(summary), cpu_seconds)

@@ -1,0 +1,55 @@
+"""A gateway's first and later fetches beside other copiers, as rows."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from .copiers import SNAPGATE, Copier
+from .copying import Copy, Job
+from .report import Row, Series, Target
+from .sampling import interleave
+from .tools import Tool
+
+
+@dataclass(frozen=True)
+class Rival:
+    """The target bounds snapgate's time over the copier's."""
+
+    copier: Copier
+    target: Target
+
+
+def outrun(copier: Copier, times: float) -> Rival:
+    """snapgate should be `times` as fast as the copier."""
+    return Rival(copier, Target("at most", 1 / times))
+
+
+def tools_of(rivals: Sequence[Rival]) -> tuple[Tool, ...]:
+    return tuple(tool for rival in rivals for tool in rival.copier.tools)
+
+
+def sample(entries: Sequence[tuple[Copier, Job]], rounds: int) -> list[list[Copy]]:
+    with ExitStack() as stack:
+        samplers = [stack.enter_context(copier.start(job)) for copier, job in entries]
+        return interleave(samplers, rounds)
+
+
+def milliseconds(copies: Sequence[Copy]) -> list[float]:
+    return [copy.milliseconds for copy in copies]
+
+
+def race(work: str, job: Job, rivals: Sequence[Rival]) -> list[Row]:
+    copiers = [*SNAPGATE, *(rival.copier for rival in rivals)]
+    samples = sample([(copier, job) for copier in copiers], job.rounds)
+    times = dict(zip(copiers, map(milliseconds, samples), strict=True))
+    return [
+        Row(
+            f"{work}, {ours.name}",
+            "ms",
+            times[ours],
+            rival.target,
+            Series(rival.copier.name, times[rival.copier]),
+        )
+        for ours in SNAPGATE
+        for rival in rivals
+    ]

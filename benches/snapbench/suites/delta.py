@@ -1,0 +1,75 @@
+"""The next snapshot into a store whose old one is in the page cache: time, and bytes moved."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..case import Case
+from ..copiers import SNAPGATE, rsync
+from ..copying import Job
+from ..datasets import KIB, Shape, write_successor
+from ..lab import Lab
+from ..proxy import Link
+from ..race import Rival, outrun, race, sample, tools_of
+from ..report import Row, Series, Target
+from .fetch import EIGHT_FILES, ONE_FILE
+
+
+@dataclass(frozen=True)
+class Change:
+    title: str
+    shape: Shape
+    edits: int
+    edit_size: int
+    rivals: Sequence[Rival]
+    wire_target: Target
+
+
+CHANGES = {
+    "blocks": Change(
+        f"{Shape(200, 16 * KIB)} of a 512 MiB file changed",
+        ONE_FILE,
+        edits=200,
+        edit_size=16 * KIB,
+        # -I, or rsync would trust an equal size and time. -B trades its time against its bytes.
+        rivals=[outrun(rsync("-I"), 2), outrun(rsync("-I", "-B4096"), 2)],
+        wire_target=Target("at most", 1),
+    ),
+    "file": Change(
+        f"One of {EIGHT_FILES} changed",
+        EIGHT_FILES,
+        edits=1,
+        edit_size=EIGHT_FILES.file_size,
+        rivals=[outrun(rsync("-c", "-W"), 2)],
+        # Both must move the one file; the hundredth is for the protocols' own bytes.
+        wire_target=Target("at most", 1.01),
+    ),
+}
+
+
+def measure(change: Change, lab: Lab) -> list[Row]:
+    old = lab.dataset(change.shape)
+    new = write_successor(lab.directory("store"), old, change.edits, change.edit_size)
+    job = Job(lab, new, old)
+    rows = race(change.title, job, change.rivals) + _wire_rows(change, job)
+    shutil.rmtree(new.store)
+    return rows
+
+
+def _wire_rows(change: Change, job: Job) -> list[Row]:
+    """Counted in a run of its own, so that no timing includes the proxy."""
+    copiers = [SNAPGATE[0], *(rival.copier for rival in change.rivals)]
+    counted = sample([(copier, replace(job, link=Link())) for copier in copiers], rounds=1)
+    ours, *theirs = (
+        Series(copier.name, [copy.wire_bytes / 1e6 for copy in copies if copy.wire_bytes])
+        for copier, copies in zip(copiers, counted, strict=True)
+    )
+    work = f"{change.title}, bytes on the wire"
+    return [Row(work, "MB", ours.samples, change.wire_target, peer) for peer in theirs]
+
+
+CASES = [
+    Case(f"delta/{name}", partial(measure, change), tools_of(change.rivals))
+    for name, change in CHANGES.items()
+]

@@ -1,0 +1,41 @@
+"""A whole snapshot into an empty store over loopback, with its sync."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..case import Case
+from ..copiers import CP, curl, rclone, rsync
+from ..copying import Job
+from ..datasets import KIB, MIB, Shape
+from ..lab import Lab
+from ..race import Rival, outrun, race, tools_of
+from ..report import Row, Target
+
+EIGHT_FILES = Shape(8, 64 * MIB)
+ONE_FILE = Shape(1, 512 * MIB)
+MANY_FILES = Shape(5000, 16 * KIB)
+
+LARGE_RIVALS = (
+    outrun(rclone(), 1.2),
+    outrun(rsync("-W"), 2),
+    Rival(CP, Target("at most", 1.25)),
+)
+SMALL_RIVALS = (
+    outrun(curl(connections=8), 1.3),
+    outrun(rclone("--transfers=8", "--http-no-head", "--buffer-size=0"), 2),
+    outrun(rsync("-W"), 2),
+)
+
+
+def measure(shape: Shape, rivals: Sequence[Rival], lab: Lab) -> list[Row]:
+    return race(f"Fetch {shape}", Job(lab, lab.dataset(shape)), rivals)
+
+
+CASES = [
+    Case(f"fetch/{name}", partial(measure, shape, rivals), tools_of(rivals))
+    for name, shape, rivals in (
+        ("8x64m", EIGHT_FILES, LARGE_RIVALS),
+        ("512m", ONE_FILE, LARGE_RIVALS),
+        ("5000x16k", MANY_FILES, SMALL_RIVALS),
+    )
+]
