@@ -5,10 +5,14 @@
 mod harness;
 
 mod access;
+mod archive;
 mod bad_input;
 mod changed_files;
+mod checksums;
 mod conditionals;
+mod create;
 mod curl;
+mod fetch;
 mod inspect;
 mod leases;
 mod opening;
@@ -17,3 +21,4 @@ mod reading;
 mod startup;
 mod stores;
 mod throttle;
+mod verify;

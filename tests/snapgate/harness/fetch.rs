@@ -20,6 +20,17 @@ impl Fetch {
         Self(command)
     }
 
+    /// Runs a shell `script` first, to set limits or mounts; `launcher` starts that shell.
+    pub fn after(self, script: &str, launcher: &[&str]) -> Self {
+        let mut command = Command::new("env");
+        command
+            .args(launcher)
+            .args(["bash", "-ec", &format!("{script}\nenv -i \"$0\" \"$@\"")])
+            .arg(self.0.get_program())
+            .args(self.0.get_args());
+        Self(command)
+    }
+
     #[track_caller]
     pub fn run(mut self) -> Fetched {
         Fetched(run(&mut self.0))

@@ -1,0 +1,137 @@
+//! What fetch refuses, and what lifts each refusal.
+
+use std::fs::{self, File};
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+
+use super::{Pair, large};
+use crate::harness::*;
+
+fn at(index: u64, term: u64) -> Snapshot {
+    let mut snapshot = Snapshot::of_data(index, format!("{index} of term {term}"));
+    snapshot.term = term;
+    snapshot
+}
+
+/// Takes the lock that RocksDB holds while a JRaft node runs.
+fn start_node(pair: &Pair) -> File {
+    pair.node.put("log/CURRENT", "MANIFEST-000001\n");
+    let lock = File::create(pair.node.join("log/LOCK")).unwrap();
+    fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive).unwrap();
+    lock
+}
+
+#[test]
+fn a_snapshot_with_no_files_needs_allow_empty() {
+    let pair = Pair::upgrading(&at(4, 1), &Snapshot::new(5));
+    pair.assert_refused(&[], "--allow-empty");
+    pair.assert_refused(&["--force"], "--allow-empty");
+    pair.fetch(&["--allow-empty"]).installed();
+    pair.assert_copied(5, &[4]);
+}
+
+#[test]
+fn a_source_from_another_cluster_needs_force() {
+    let mut foreign = at(5, 1);
+    foreign.peers = vec!["10.0.0.9:8081".into()];
+    let pair = Pair::upgrading(&at(4, 1), &foreign);
+    pair.assert_refused(&[], "--force");
+    pair.fetch(&["--force"]).installed();
+    pair.assert_copied(5, &[4]);
+}
+
+#[test]
+fn one_shared_peer_is_enough() {
+    let mut changed = at(5, 2);
+    changed.peers[0] = "10.0.0.9:8081".into();
+    Pair::upgrading(&at(4, 1), &changed).fetch(&[]).installed();
+}
+
+#[test]
+fn a_higher_index_from_an_earlier_term_needs_force() {
+    let pair = Pair::upgrading(&at(4, 3), &at(9, 1));
+    pair.assert_refused(&[], "--force");
+    pair.fetch(&["--force"]).installed();
+    pair.assert_copied(9, &[4]);
+}
+
+#[test]
+fn a_later_term_that_is_not_further_along_is_another_history() {
+    for index in [2, 9] {
+        Pair::upgrading(&at(9, 1), &at(index, 3)).assert_refused(&[], "snapshot_9");
+    }
+}
+
+#[test]
+fn force_never_replaces_an_existing_snapshot() {
+    let pair = Pair::upgrading(&at(9, 1), &at(9, 3));
+    let before = read_tree(&pair.dest);
+    pair.fetch(&["--force"]);
+    assert_eq!(read_tree(&pair.dest), before);
+}
+
+#[test]
+fn the_store_of_a_stopped_node_with_a_log_needs_force() {
+    for log in [&["log/CURRENT", "log/LOCK"][..], &["log/log_meta"]] {
+        let pair = Pair::upgrading(&at(4, 1), &at(5, 1));
+        for name in log {
+            pair.node.put(name, "");
+        }
+        pair.assert_refused(&[], "--force");
+        pair.fetch(&["--force"]).installed();
+        pair.assert_copied(5, &[4]);
+    }
+}
+
+#[test]
+fn the_store_of_a_running_node_is_refused_even_by_force() {
+    let pair = Pair::upgrading(&at(4, 1), &at(5, 1));
+    let lock = start_node(&pair);
+    pair.assert_refused(&["--force"], "running");
+    drop(lock);
+    pair.fetch(&["--force"]).installed();
+}
+
+#[test]
+fn a_running_node_is_noticed_however_dest_is_spelt() {
+    let pair = Pair::upgrading(&at(4, 1), &at(5, 1));
+    let _lock = start_node(&pair);
+    let elsewhere = Scratch::new();
+    std::os::unix::fs::symlink(&pair.dest, elsewhere.join("link")).unwrap();
+    for (directory, dest) in [
+        (&*pair.dest, "."),
+        (&*pair.node, "snapshot/"),
+        (&*elsewhere, "link"),
+    ] {
+        let mut fetch = Fetch::new(&[&pair.gateway.url], dest.as_ref(), &["--force"]);
+        fetch.0.current_dir(directory);
+        fetch.run().failed("running");
+    }
+}
+
+#[test]
+fn a_node_that_starts_during_the_copy_gets_no_snapshot() {
+    let pair = Pair::new(&large(4));
+    let mut process = pair.stall_midway();
+    let _lock = start_node(&pair);
+    pair.gateway.set_throttle(None);
+    Fetched(process.finish()).failed("running");
+    assert_eq!(entries(&pair.dest), [""; 0]);
+}
+
+#[test]
+fn an_incomplete_snapshot_as_new_as_the_sources_is_refused_even_by_force() {
+    for (index, missing) in [(5, "data"), (6, "data"), (6, META)] {
+        let pair = Pair::upgrading(&at(index, 1), &at(5, 1));
+        let name = format!("snapshot_{index}");
+        fs::remove_file(pair.dest.join(&name).join(missing)).unwrap();
+        pair.assert_refused(&["--force"], &name);
+    }
+}
+
+#[test]
+fn an_older_incomplete_snapshot_is_no_obstacle() {
+    let pair = Pair::upgrading(&at(4, 1).listing("gone"), &at(5, 1));
+    pair.fetch(&[]).installed();
+    pair.assert_copied(5, &[4]);
+}
