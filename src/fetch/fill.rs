@@ -4,8 +4,6 @@
 use std::{
     collections::HashMap,
     fs::File,
-    ops::Range,
-    os::unix::fs::FileExt,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -20,17 +18,16 @@ use super::{
     download::Downloader,
     error::Trouble,
     lease::{Lease, Remote},
+    write::Writer,
 };
 use crate::{
     api::Open,
     digest::{Block, Grain, Hash},
-    snapshot::{FileName, StoreName, sparse, write_back},
+    snapshot::{FileName, StoreName, sparse},
 };
 
 /// A request that breaks is repeated this often without progress before the attempt fails.
 const TRIES: usize = 4;
-/// Written bytes are sent to the disk in stretches of this size.
-const WRITE_BACK: u64 = 4 << 20;
 
 /// A file to be filled.
 pub struct Target<'a> {
@@ -84,7 +81,7 @@ pub struct Filler<'a> {
     helper: Option<&'a Helper<'a>>,
     reader: LocalReader,
     downloader: Downloader<'a>,
-    writer: Writer<'a>,
+    sink: Sink<'a>,
 }
 
 impl<'a> Filler<'a> {
@@ -97,16 +94,26 @@ impl<'a> Filler<'a> {
             helper,
             reader: LocalReader::new(),
             downloader: Downloader::new(copy.tally),
-            writer: Writer {
+            sink: Sink {
                 copy,
                 targets,
-                open: None,
-                unsent: 0..0,
+                writer: Writer::new(copy.staging),
             },
         }
     }
 
     pub fn fill(&mut self, spans: Vec<Block>) -> Result<(), Error> {
+        let filled = self.take_locally(spans).and_then(|mut missing| {
+            self.ask_helper(&mut missing)?;
+            self.ask_source(missing)
+        });
+        // What has arrived is kept even if the rest did not.
+        self.sink.writer.close()?;
+        filled
+    }
+
+    /// Compares spans, and then the slices of those that differ. Returns what is still missing.
+    fn take_locally(&mut self, spans: Vec<Block>) -> Result<Vec<Block>, Error> {
         let (differing, mut missing) = self.reuse(spans)?;
 
         let is_divisible = |span: &&Block| span.length() > Grain::Slice.bytes();
@@ -129,16 +136,13 @@ impl<'a> Filler<'a> {
             }
         }
         missing.sort_by_key(|block| (block.file, block.offset()));
-        self.ask_helper(&mut missing)?;
-        self.ask_source(missing)?;
-        self.writer.close();
-        Ok(())
+        Ok(missing)
     }
 
     /// Keeps or copies the blocks that a local file has. Returns those in whose place one has
     /// other bytes, and those for which none has any.
     fn reuse(&mut self, blocks: Vec<Block>) -> Result<(Vec<Block>, Vec<Block>), Error> {
-        let Writer { copy, targets, .. } = self.writer;
+        let Sink { copy, targets, .. } = self.sink;
         let (mut present, mut absent, mut differing) = (Vec::new(), Vec::new(), Vec::new());
         for blocks in blocks.chunk_by(|a, b| a.file == b.file) {
             let places = Places::open(copy, &targets[&blocks[0].file])?;
@@ -161,7 +165,7 @@ impl<'a> Filler<'a> {
                             copy.attempt.advance(block.length())
                         }
                         Some((bytes, hash)) if hash == expected => {
-                            self.writer.write(block, Some(bytes))?
+                            self.sink.write(block, Some(bytes))?
                         }
                         _ => continue,
                     }
@@ -179,7 +183,7 @@ impl<'a> Filler<'a> {
         else {
             return Ok(());
         };
-        let Copy { lease, tally, .. } = *self.writer.copy;
+        let Copy { lease, tally, .. } = *self.sink.copy;
         let counterpart = |block: &Block| {
             let remote = &lease.files[block.file];
             let file = *positions.get(&remote.name)?;
@@ -196,7 +200,7 @@ impl<'a> Filler<'a> {
                 agreed.iter().map(|at| (theirs[*at], expected[*at])).unzip();
             self.downloader
                 .download(other, &blocks, &hashes, |number, bytes| {
-                    self.writer.write(ours[agreed[number]], bytes)?;
+                    self.sink.write(ours[agreed[number]], bytes)?;
                     received.push(ours[agreed[number]]);
                     Ok(())
                 })
@@ -218,13 +222,13 @@ impl<'a> Filler<'a> {
     }
 
     fn ask_source(&mut self, mut missing: Vec<Block>) -> Result<(), Error> {
-        let lease = self.writer.copy.lease;
+        let lease = self.sink.copy.lease;
         persist(lease, || {
             let mut received = 0;
             let outcome = self
                 .downloader
                 .download(lease, &missing, &[], |number, bytes| {
-                    self.writer
+                    self.sink
                         .write(missing[number], bytes)
                         .map(|()| received += 1)
                 });
@@ -293,61 +297,18 @@ impl Places {
     }
 }
 
-/// Writes verified blocks, keeping the last file open.
-struct Writer<'a> {
+/// Where a thread's blocks go.
+struct Sink<'a> {
     copy: &'a Copy<'a>,
     targets: &'a HashMap<usize, Target<'a>>,
-    open: Option<(usize, File)>,
-    /// The part of the open file that is written and not yet on its way to the disk.
-    unsent: Range<u64>,
+    writer: Writer<'a>,
 }
 
-impl Writer<'_> {
-    /// No `bytes` means a hole.
+impl Sink<'_> {
     fn write(&mut self, block: Block, bytes: Option<&[u8]>) -> Result<(), Error> {
-        let (staging, target) = (self.copy.staging, &self.targets[&block.file]);
-        let Remote {
-            name,
-            mode,
-            allocated,
-            ..
-        } = target.remote;
-        if self
-            .open
-            .as_ref()
-            .is_none_or(|(file, _)| *file != block.file)
-        {
-            self.close();
-            self.open = Some((block.file, staging.file(name, *mode)?));
-        }
-        let (_, file) = self.open.as_ref().expect("opened above");
-        let written = match (bytes, allocated) {
-            (None, Some(_)) if !target.resumed => Ok(()),
-            (_, Some(_)) => sparse::write(file, bytes.unwrap_or(block.zeros()), block.offset()),
-            (_, None) => file.write_all_at(bytes.unwrap_or(block.zeros()), block.offset()),
-        };
-        staging.about(written, "write", name)?;
+        self.writer
+            .write(&self.targets[&block.file], block, bytes)?;
         self.copy.attempt.advance(block.length());
-
-        if self.unsent.is_empty() || block.offset() < self.unsent.end {
-            self.unsent = block.range();
-        }
-        self.unsent.end = block.range().end;
-        if self.unsent.end - self.unsent.start >= WRITE_BACK {
-            write_back::start(file, std::mem::take(&mut self.unsent));
-        }
         Ok(())
-    }
-
-    fn close(&mut self) {
-        let unsent = std::mem::take(&mut self.unsent);
-        // Small files go out faster together, in the final sync.
-        if let Some((_, file)) = self
-            .open
-            .take()
-            .filter(|_| unsent.end - unsent.start >= Grain::Span.bytes())
-        {
-            write_back::start(&file, unsent);
-        }
     }
 }

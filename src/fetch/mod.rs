@@ -24,6 +24,7 @@ mod schedule;
 mod session;
 mod source;
 mod store;
+mod write;
 
 pub use compare::differences;
 pub use error::Error;

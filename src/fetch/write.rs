@@ -1,0 +1,177 @@
+//! Writing verified blocks to staged files.
+//!
+//! Large files bypass the page cache where the filesystem allows it. Buffered writes to one file
+//! take turns on its lock and cost a copy, and the pages must go to the disk before the rename
+//! anyway.
+
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    time::{Duration, Instant},
+};
+
+use rustix::fs::{AtFlags, OFlags, StatxFlags, fcntl_setfl, statx};
+
+use super::fill::Target;
+use crate::{
+    digest::{Block, Grain},
+    snapshot::{Staging, WriteError, sparse, write_back},
+};
+
+/// Smaller files go through the page cache.
+const DIRECT_FROM: u64 = 8 << 20;
+const DIRECT_WRITE: usize = 2 << 20;
+const ALIGNMENT: usize = 4096;
+/// On a slow link, blocks are written this soon, so that a kill loses little.
+const LINGER: Duration = Duration::from_millis(50);
+/// Cached writes are sent on to the disk in stretches of this size.
+const WRITE_BACK: u64 = 4 << 20;
+
+/// One thread's writer. It keeps its last file open, and a block is written once it is closed.
+pub struct Writer<'a> {
+    staging: &'a Staging<'a>,
+    open: Option<Open<'a>>,
+    /// Holds the pending stretch of a direct file.
+    buffer: Vec<u8>,
+}
+
+struct Open<'a> {
+    position: usize,
+    target: &'a Target<'a>,
+    file: File,
+    direct: bool,
+    /// What has been accepted and is not yet on its way to the disk.
+    pending: Range<u64>,
+    pending_since: Instant,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(staging: &'a Staging<'a>) -> Self {
+        Self {
+            staging,
+            open: None,
+            buffer: Vec::new(),
+        }
+    }
+
+    /// No `bytes` means a hole.
+    pub fn write(
+        &mut self,
+        target: &'a Target<'a>,
+        block: Block,
+        bytes: Option<&[u8]>,
+    ) -> Result<(), WriteError> {
+        let remote = target.remote;
+        if self
+            .open
+            .as_ref()
+            .is_none_or(|open| open.position != block.file)
+        {
+            self.close()?;
+            let file = self.staging.file(&remote.name, remote.mode)?;
+            let direct =
+                remote.size >= DIRECT_FROM && remote.allocated.is_none() && go_direct(&file);
+            if direct && self.buffer.is_empty() {
+                self.buffer = vec![0; DIRECT_WRITE + ALIGNMENT];
+            }
+            let (pending, pending_since) = (0..0, Instant::now());
+            self.open = Some(Open {
+                position: block.file,
+                target,
+                file,
+                direct,
+                pending,
+                pending_since,
+            });
+        }
+        let open = self.open.as_mut().expect("opened above");
+        let written = match (open.direct, bytes) {
+            (false, None) if remote.allocated.is_some() && !target.resumed => Ok(()),
+            (false, _) => open.write_cached(block, bytes.unwrap_or(block.zeros())),
+            (true, _) => open.write_direct(
+                block,
+                bytes.unwrap_or(block.zeros()),
+                aligned(&mut self.buffer),
+            ),
+        };
+        self.staging.about(written, "write", &remote.name)
+    }
+
+    pub fn close(&mut self) -> Result<(), WriteError> {
+        let Some(mut open) = self.open.take() else {
+            return Ok(());
+        };
+        if open.direct {
+            let flushed = open.flush_direct(aligned(&mut self.buffer));
+            return self
+                .staging
+                .about(flushed, "write", &open.target.remote.name);
+        }
+        // Small files go out faster together, in the final sync.
+        if open.pending.end - open.pending.start >= Grain::Span.bytes() {
+            write_back::start(&open.file, open.pending);
+        }
+        Ok(())
+    }
+}
+
+impl Open<'_> {
+    fn write_cached(&mut self, block: Block, bytes: &[u8]) -> io::Result<()> {
+        match self.target.remote.allocated {
+            Some(_) => sparse::write(&self.file, bytes, block.offset())?,
+            None => self.file.write_all_at(bytes, block.offset())?,
+        }
+        if self.pending.is_empty() || block.offset() < self.pending.end {
+            self.pending.start = block.offset();
+        }
+        self.pending.end = block.range().end;
+        if self.pending.end - self.pending.start >= WRITE_BACK {
+            write_back::start(&self.file, std::mem::take(&mut self.pending));
+        }
+        Ok(())
+    }
+
+    fn write_direct(&mut self, block: Block, bytes: &[u8], buffer: &mut [u8]) -> io::Result<()> {
+        let held = |open: &Self| (open.pending.end - open.pending.start) as usize;
+        if block.offset() != self.pending.end || held(self) + bytes.len() > buffer.len() {
+            self.flush_direct(buffer)?;
+            self.pending = block.offset()..block.offset();
+        }
+        buffer[held(self)..][..bytes.len()].copy_from_slice(bytes);
+        self.pending.end = block.range().end;
+        if held(self) == buffer.len() || self.pending_since.elapsed() > LINGER {
+            self.flush_direct(buffer)?;
+        }
+        Ok(())
+    }
+
+    fn flush_direct(&mut self, buffer: &[u8]) -> io::Result<()> {
+        let Range { start, end } = self.pending;
+        let length = (end - start) as usize;
+        let (whole, tail) = buffer[..length].split_at(length - length % ALIGNMENT);
+        self.file.write_all_at(whole, start)?;
+        // Only a file's last bytes can be less than a sector.
+        if !tail.is_empty() {
+            fcntl_setfl(&self.file, OFlags::empty())?;
+            self.file.write_all_at(tail, start + whole.len() as u64)?;
+            fcntl_setfl(&self.file, OFlags::DIRECT)?;
+        }
+        (self.pending, self.pending_since) = (end..end, Instant::now());
+        Ok(())
+    }
+}
+
+/// Turns on `O_DIRECT`, if the filesystem says that our alignment suits it.
+fn go_direct(file: &File) -> bool {
+    let suits = |needed: u32| (1..=ALIGNMENT as u32).contains(&needed);
+    statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
+        .is_ok_and(|stat| suits(stat.stx_dio_offset_align) && suits(stat.stx_dio_mem_align))
+        && fcntl_setfl(file, OFlags::DIRECT).is_ok()
+}
+
+fn aligned(buffer: &mut [u8]) -> &mut [u8] {
+    let start = buffer.as_ptr().align_offset(ALIGNMENT);
+    &mut buffer[start..start + DIRECT_WRITE]
+}
