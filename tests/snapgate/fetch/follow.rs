@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::Pair;
+use super::{Pair, large};
 use crate::harness::*;
 
 fn numbered(index: u64) -> Snapshot {
@@ -95,4 +95,13 @@ fn keep_deletes_only_snapshots_and_leaves_linked_files_whole() {
         &pair.dest.join("snapshot_5"),
         &pair.source.join("snapshot_5"),
     );
+}
+
+#[test]
+fn follow_that_is_stopped_midway_does_not_exit_0_over_its_staging() {
+    let pair = Pair::upgrading(&numbered(3), &large(4));
+    let mut process = pair.stall_midway_with(&["--follow", "1s", "--keep", "2"]);
+    process.signal(Signal::TERM);
+    let succeeded = process.finish().code == Some(0);
+    assert!(!succeeded || entries(&pair.dest) == ["snapshot_3"]);
 }

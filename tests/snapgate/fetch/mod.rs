@@ -82,8 +82,12 @@ impl Pair {
 
     /// Starts a fetch of a [`large`] snapshot, and stalls it once a part is on disk.
     fn stall_midway(&self) -> Process {
+        self.stall_midway_with(&[])
+    }
+
+    fn stall_midway_with(&self, flags: &[&str]) -> Process {
         self.gateway.set_throttle(Some(4 * MIB));
-        let mut process = self.spawn(&[]);
+        let mut process = self.spawn(flags);
         wait_until("a part of the snapshot has arrived", || {
             assert_eq!(process.exit_status(), None, "the fetch ended");
             written_under(&self.dest.join(STAGING)) >= ARRIVED

@@ -135,3 +135,13 @@ fn an_older_incomplete_snapshot_is_no_obstacle() {
     pair.fetch(&[]).installed();
     pair.assert_copied(5, &[4]);
 }
+
+#[test]
+fn a_tree_is_not_copied_into_the_store_of_a_running_node() {
+    let mut pair = Pair::upgrading(&at(4, 1), &at(5, 1));
+    let _lock = start_node(&pair);
+    let tree = Scratch::new();
+    at(5, 1).publish(&tree.join("server1/snapshot"));
+    pair.gateway = Gateway::serve(&tree, &[]);
+    pair.assert_refused(&[], "");
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{ARRIVED, Pair, large};
+use super::{ARRIVED, Pair, large, refusing_url};
 use crate::harness::*;
 
 /// A block that was half written when fetch died may be lost.
@@ -130,4 +130,13 @@ fn the_store_never_shows_a_name_that_a_starting_node_would_trip_on() {
 
     Fetched(process.finish()).installed();
     pair.assert_copied(4, &[]);
+}
+
+#[test]
+fn a_fetch_that_finds_no_source_clears_a_killed_runs_dotfile_from_an_empty_store() {
+    let pair = killed_midway();
+    let (_socket, down) = refusing_url();
+    fetch(&down, &pair.dest, &["--timeout", "300ms"]).only("failed");
+    assert_eq!(entries(&pair.dest), [""; 0]);
+    assert_resumes(&pair, 4);
 }
