@@ -10,7 +10,8 @@ from ..lab import Lab
 from ..race import milliseconds, sample
 from ..report import Row, Series, Target
 
-FILES = (Shape(2000, 16 * KIB), Shape(20_000, 16 * KIB))
+# The gateway pins each file with a descriptor, and some hosts allow a process only 20,000.
+FILES = (Shape(1000, 16 * KIB), Shape(10_000, 16 * KIB))
 BYTES = (Shape(8, 16 * MIB), Shape(8, 160 * MIB))
 
 
