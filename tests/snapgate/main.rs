@@ -15,6 +15,7 @@ mod curl;
 mod fetch;
 mod inspect;
 mod leases;
+mod network;
 mod opening;
 mod pins;
 mod reading;

@@ -8,6 +8,15 @@ use ureq::{Agent, BodyReader};
 
 use super::wait::PATIENCE;
 
+pub(super) fn agent() -> Agent {
+    Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .timeout_global(Some(PATIENCE))
+        .build()
+        .new_agent()
+}
+
 /// A request being put together.
 pub struct Call {
     request: request::Builder,
@@ -46,12 +55,7 @@ impl Call {
     /// Returns once the headers are in, leaving the body unread.
     #[track_caller]
     pub fn start(self) -> Download {
-        let agent = Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .timeout_global(Some(PATIENCE))
-            .build()
-            .new_agent();
+        let agent = agent();
         let response = match self.body {
             Some(body) => agent.run(self.request.body(body).unwrap()),
             None => agent.run(self.request.body(()).unwrap()),

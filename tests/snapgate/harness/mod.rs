@@ -6,6 +6,7 @@ mod fetch;
 mod gateway;
 mod meta;
 mod process;
+mod proxy;
 mod store;
 mod wait;
 
@@ -15,5 +16,6 @@ pub use fetch::{Fetch, Fetched, STAGING, assert_holds, entries, fetch};
 pub use gateway::{Gateway, Reader};
 pub use meta::Framing;
 pub use process::{Finished, Process, bash, run, snapgate};
+pub use proxy::{Fault, Proxy, Route};
 pub use store::{META, Scratch, Snapshot, rotate};
 pub use wait::{wait_for, wait_until};
