@@ -35,6 +35,8 @@ paths:
       responses:
         "200":
           description: The snapshots, without their file lists.
+          headers:
+            X-Snapshot-Blake3: { $ref: "#/components/headers/BodyHash" }
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Listing" }
@@ -66,12 +68,17 @@ paths:
               description: The manifest's `reader_uri`.
               required: true
               schema: { type: string, format: uri }
+            X-Snapshot-Blake3: { $ref: "#/components/headers/BodyHash" }
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Manifest" }
           links:
             manifest: { operationId: getReader, parameters: { id: "$response.body#/id" } }
             meta: { operationId: getMeta, parameters: { id: "$response.body#/id" } }
+            checksums: { operationId: getChecksums, parameters: { id: "$response.body#/id" } }
+            hashes: { operationId: getHashes, parameters: { id: "$response.body#/id" } }
+            blocks: { operationId: getBlocks, parameters: { id: "$response.body#/id" } }
+            archive: { operationId: getReaderArchive, parameters: { id: "$response.body#/id" } }
             firstFile:
               operationId: getFile
               parameters: { id: "$response.body#/id", name: "$response.body#/files/0/name" }
@@ -112,6 +119,8 @@ paths:
       responses:
         "200":
           description: The manifest.
+          headers:
+            X-Snapshot-Blake3: { $ref: "#/components/headers/BodyHash" }
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Manifest" }
@@ -147,6 +156,180 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/NotFound" }
 
+  /readers/{id}/checksums:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getChecksums
+      tags: [readers]
+      summary: Get every file's BLAKE3
+      responses:
+        "200":
+          description: |
+            Input for `b3sum --check`: a line for each listed file, then one for the meta file.
+            Lines are sent as files are hashed. A failed read or a changed file cuts the body.
+          content:
+            text/plain:
+              schema: { type: string }
+              example: |
+                4d067153ac729a4a7e8220c97935ffba67487860d58298ceeb23864369867d9f  data
+                7fdf32a0c86124a3b0c9976cce7b5a5da9ed89848005caed034d9bf398d365da  __raft_snapshot_meta
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /readers/{id}/hashes:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: getHashes
+      tags: [readers]
+      summary: Get the hashes of blocks
+      requestBody: { $ref: "#/components/requestBodies/Wanted" }
+      responses:
+        "200":
+          description: |
+            32 bytes for each block, in the order asked for. A block's hash is the chaining value of
+            its subtree in the file's BLAKE3 tree. For a block that is the whole file, it is the file's hash.
+          content:
+            application/octet-stream: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "408": { $ref: "#/components/responses/TooSlow" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /readers/{id}/blocks:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: getBlocks
+      tags: [readers]
+      summary: Download blocks with their hashes
+      requestBody: { $ref: "#/components/requestBodies/Wanted" }
+      responses:
+        "200":
+          description: |
+            A frame for each block, in the order asked for. Numbers are big-endian.
+
+            | Bytes | Field |
+            |---|---|
+            | 1 | Encoding: 0 raw, 1 zstd, 2 hole |
+            | 4 | The file's position in the manifest |
+            | 8 | The block's offset |
+            | 4 | The block's length |
+            | 4 | The payload's length |
+            | that many | The payload |
+            | 32 | The hash of the uncompressed block, as `getHashes` gives it |
+
+            A block is sent raw unless zstd makes it shorter. One that is partly a hole may be
+            compressed even at level 0. A hole reads as zeros, has no payload, and has zeros for a hash.
+          content:
+            application/octet-stream: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "408": { $ref: "#/components/responses/TooSlow" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /readers/{id}/archive:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - $ref: "#/components/parameters/Range"
+      - $ref: "#/components/parameters/IfRange"
+      - $ref: "#/components/parameters/IfMatch"
+      - $ref: "#/components/parameters/IfNoneMatch"
+    get:
+      operationId: getReaderArchive
+      tags: [readers]
+      summary: Download a reader's snapshot as a tar
+      responses:
+        "200":
+          description: A GNU tar of `incoming/{directory}/`, with the meta file last.
+          headers: &fileHeaders
+            X-Snapshot-Eof:
+              description: Whether the body reaches the end of the file.
+              required: true
+              schema: { type: boolean }
+            X-Snapshot-Read-Size:
+              description: Bytes in the body.
+              required: true
+              schema: { $ref: "#/components/schemas/Count" }
+            X-Snapshot-File-Size:
+              description: Bytes in the whole file.
+              required: true
+              schema: { $ref: "#/components/schemas/Count" }
+            ETag:
+              required: true
+              schema: { type: string }
+            Content-Range:
+              description: Sent with 206.
+              schema: { type: string }
+          content: &tar
+            application/x-tar: {}
+        "206":
+          description: The bytes of the tar that `Range` selects.
+          headers: *fileHeaders
+          content: *tar
+        "304": { description: The client's copy is current. }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "412": { $ref: "#/components/responses/PreconditionFailed" }
+        "416": { $ref: "#/components/responses/Unsatisfiable" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /archive:
+    get:
+      operationId: getArchive
+      tags: [readers]
+      summary: Download a snapshot as a tar, in one request
+      description: The snapshot is pinned until the body ends. `Range` is ignored.
+      parameters:
+        - name: store
+          in: query
+          description: May be left out when the root has one store.
+          schema: { $ref: "#/components/schemas/StoreName" }
+          example: server1/snapshot
+        - name: index
+          in: query
+          description: The snapshot's index. By default, the highest.
+          schema: { $ref: "#/components/schemas/Count" }
+          example: 1
+      responses:
+        "200":
+          description: The same bytes as `getReaderArchive`.
+          headers:
+            Content-Disposition:
+              required: true
+              schema: { type: string }
+              example: attachment; filename="snapshot_1.tar"
+          content: *tar
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
   /files/{id}:
     parameters:
       - $ref: "#/components/parameters/Id"
@@ -175,20 +358,10 @@ paths:
         description: The most bytes to send. By default, all that remain.
         schema: { type: integer, minimum: 1, maximum: 18446744073709551615 }
         example: 131072
-      - name: Range
-        in: header
-        description: One byte range (RFC 9110). Cannot be combined with `offset` or `count`.
-        schema: { type: string }
-      - name: If-Range
-        in: header
-        description: Honours `Range` only if this still is the file's `ETag`.
-        schema: { type: string }
-      - name: If-Match
-        in: header
-        schema: { type: string }
-      - name: If-None-Match
-        in: header
-        schema: { type: string }
+      - $ref: "#/components/parameters/Range"
+      - $ref: "#/components/parameters/IfRange"
+      - $ref: "#/components/parameters/IfMatch"
+      - $ref: "#/components/parameters/IfNoneMatch"
     get:
       operationId: getFile
       tags: [readers]
@@ -196,25 +369,7 @@ paths:
       responses:
         "200":
           description: The bytes that `offset` and `count` select.
-          headers: &fileHeaders
-            X-Snapshot-Eof:
-              description: Whether the body reaches the end of the file.
-              required: true
-              schema: { type: boolean }
-            X-Snapshot-Read-Size:
-              description: Bytes in the body.
-              required: true
-              schema: { $ref: "#/components/schemas/Count" }
-            X-Snapshot-File-Size:
-              description: Bytes in the whole file.
-              required: true
-              schema: { $ref: "#/components/schemas/Count" }
-            ETag:
-              required: true
-              schema: { type: string }
-            Content-Range:
-              description: Sent with 206.
-              schema: { type: string }
+          headers: *fileHeaders
           content:
             application/octet-stream: {}
         "206":
@@ -345,8 +500,41 @@ components:
       required: true
       schema: { $ref: "#/components/schemas/ReaderId" }
       example: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
+    Range:
+      name: Range
+      in: header
+      description: One byte range (RFC 9110). Cannot be combined with `offset` or `count`.
+      schema: { type: string }
+    IfRange:
+      name: If-Range
+      in: header
+      description: Honours `Range` only if this still is the file's `ETag`.
+      schema: { type: string }
+    IfMatch:
+      name: If-Match
+      in: header
+      schema: { type: string }
+    IfNoneMatch:
+      name: If-None-Match
+      in: header
+      schema: { type: string }
+
+  requestBodies:
+    Wanted:
+      required: true
+      description: Read as JSON whatever the `Content-Type`.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Wanted" }
+          examples:
+            oneByteFile: { value: { ranges: [{ file: 0, offset: 0, count: 1, block: 262144 }] } }
+            compressed: { value: { ranges: [{ file: 0, offset: 0, count: 1, block: 16384 }], zstd: 1 } }
 
   headers:
+    BodyHash:
+      description: The BLAKE3 of this answer's body.
+      required: true
+      schema: { $ref: "#/components/schemas/Blake3" }
     RetryAfter:
       description: Seconds to wait before trying again.
       required: true
@@ -385,7 +573,7 @@ components:
       description: "`EREQUEST`: the request body is over 64 KiB."
       content: *problem
     Unsatisfiable:
-      description: "`EREQUEST`: `Range` selects no byte of the file."
+      description: "`EREQUEST`: `Range` selects no byte of the file or tar."
       content: *problem
     TooManyWaiting:
       description: "`EAGAIN`: too many of this reader's downloads are waiting on the throttle."
@@ -403,6 +591,8 @@ components:
   schemas:
     Count: { type: integer, minimum: 0, maximum: 18446744073709551615 }
     ReaderId: { type: string, pattern: "^[0-9a-f]{32}$" }
+    Blake3: { type: string, pattern: "^[0-9a-f]{64}$" }
+    Mode: { type: string, pattern: "^[0-7]{4}$", description: Permission bits in octal. }
     StoreName:
       type: string
       description: A store's path from the root, or `.` for the root itself. No segment may be `..`.
@@ -446,7 +636,8 @@ components:
       properties:
         name: { type: string, minLength: 1, description: A relative path inside the snapshot. }
         size: { $ref: "#/components/schemas/Count" }
-        mode: { type: string, pattern: "^[0-7]{4}$" }
+        allocated: { $ref: "#/components/schemas/Count", description: Bytes of disk taken. Only for a sparse file. }
+        mode: { $ref: "#/components/schemas/Mode" }
         source: { type: string, enum: [local, reference] }
         checksum: { type: [string, "null"], description: "The application's own, passed on unchecked." }
         user_meta: { type: [string, "null"], contentEncoding: base64 }
@@ -456,18 +647,27 @@ components:
       allOf:
         - $ref: "#/components/schemas/Snapshot"
       unevaluatedProperties: false
-      required: [id, uri, reader_uri, lease_seconds, files]
+      required: [id, uri, reader_uri, lease_seconds, directory_mode, meta_mode, meta_blake3, files]
       properties:
         id: { $ref: "#/components/schemas/ReaderId" }
         uri: { type: string, format: uri, description: "A file's URL is `{uri}/{name}`." }
         reader_uri: { type: string, format: uri }
         lease_seconds: { type: integer, minimum: 0, description: Idle time after which the reader is released. }
+        advertised:
+          const: true
+          description: Present when the URIs come from `--advertise` and not from the request's host.
+        directory_mode: { $ref: "#/components/schemas/Mode" }
+        meta_mode: { $ref: "#/components/schemas/Mode" }
+        meta_blake3: { $ref: "#/components/schemas/Blake3", description: The hash of `__raft_snapshot_meta`. }
         files: { type: array, items: { $ref: "#/components/schemas/File" } }
       examples:
         - id: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
           uri: http://127.0.0.1:8080/files/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
           reader_uri: http://127.0.0.1:8080/readers/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
           lease_seconds: 300
+          directory_mode: "0755"
+          meta_mode: "0644"
+          meta_blake3: 7fdf32a0c86124a3b0c9976cce7b5a5da9ed89848005caed034d9bf398d365da
           store: server1/snapshot
           directory: snapshot_1
           format: jraft
@@ -480,6 +680,34 @@ components:
           size: 1
           files:
             - { name: data, size: 1, mode: "0644", source: local, checksum: null, user_meta: null }
+
+    Wanted:
+      type: object
+      additionalProperties: false
+      required: [ranges]
+      properties:
+        ranges: { type: array, items: { $ref: "#/components/schemas/BlockRange" } }
+        zstd:
+          type: integer
+          minimum: 0
+          maximum: 3
+          default: 0
+          description: The compression level, where 0 is none. It has no effect on `getHashes`.
+
+    BlockRange:
+      type: object
+      description: Whole blocks of one file. A range outside its file, or one that splits a block, is a 400.
+      additionalProperties: false
+      required: [file, offset, count, block]
+      properties:
+        file: { $ref: "#/components/schemas/Count", description: "A position in the manifest's `files`, from 0." }
+        offset: { $ref: "#/components/schemas/Count", description: A multiple of `block`. }
+        count:
+          type: integer
+          minimum: 1
+          maximum: 18446744073709551615
+          description: Bytes. A multiple of `block`, or all that remain of the file.
+        block: { type: integer, enum: [16384, 262144], description: The size of each block. }
 
     Listing:
       type: object
