@@ -13,7 +13,8 @@ fn rows(len: usize) -> Vec<u8> {
 
 #[test]
 fn compressible_data_is_compressed_over_a_slow_link() {
-    let size = 8 * MIB;
+    // Each of the four connections first measures the link with a plain MiB.
+    let size = 16 * MIB;
     let source = Source::of(&Snapshot::of_data(4, rows(size)));
     source.proxy.limit(SLOW);
 

@@ -1,7 +1,7 @@
 //! Bytes that change on the wire never reach a published snapshot.
 
 use super::{Replica, SIZE, Source, assert_copies, assert_fails, snapshot};
-use crate::harness::{Fault, KIB, META, Route, Snapshot, assert_same_tree, seeded};
+use crate::harness::{Fault, KIB, META, Route, Snapshot, assert_same_tree, run, seeded, snapgate};
 
 #[track_caller]
 fn assert_heals(route: Route, fault: Fault) {
@@ -58,6 +58,14 @@ fn meta_that_is_always_flipped_fails_and_is_named() {
     let flip = Fault::FlipIn(b"a fork's field".into());
     source.proxy.always(Route::Meta, flip);
     assert_fails(&[source.url()], &[], META);
+}
+
+#[test]
+fn flipped_hash_does_not_make_verify_condemn_a_good_copy() {
+    let source = Source::of(&snapshot());
+    source.proxy.once(Route::Hashes, Fault::FlipAt(5));
+    run(snapgate(&["verify", "--against", source.url()]).arg(&source.original)).succeeded();
+    assert_eq!(source.proxy.faults(), 1);
 }
 
 #[test]

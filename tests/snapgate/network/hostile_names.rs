@@ -43,7 +43,7 @@ fn assert_refused(pointer: &'static str, names: &[&str]) {
         let name = name.replace("$OUTSIDE", replica.surroundings.to_str().unwrap());
         let run = fetch_with(&replica, pointer, &name);
         assert_eq!(run.code, Some(1), "{name}: {run:#?}");
-        assert_eq!(escapes(&replica.surroundings), [Path::new(""); 0]);
+        assert_eq!(escapes(&replica.surroundings), Vec::<PathBuf>::new());
         replica.assert_empty();
     }
 }

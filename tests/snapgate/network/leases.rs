@@ -1,6 +1,7 @@
 //! What fetch does about its reader: keeps it, replaces it, and gives it back.
 
 use rustix::process::Signal;
+use serde_json::Value;
 
 use super::{Replica, SIZE, Source, assert_copies, snapshot};
 use crate::harness::{Fault, Process, Route, Snapshot, rotate, seeded, wait_until};
@@ -54,7 +55,7 @@ fn lease_is_kept_alive_while_no_data_moves() {
 
     // A younger reader that nobody renews shows when a whole lease has passed.
     let idle = source.gateway.open();
-    let is_open = |id| source.open_readers().iter().any(|open| open["id"] == *id);
+    let is_open = |id: &Value| source.open_readers().iter().any(|open| open["id"] == *id);
     wait_until("the idle reader expires", || !is_open(&idle.manifest["id"]));
 
     assert!(is_open(&kept));

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use super::{Replica, Source, assert_copies, assert_fails, snapshot};
-use crate::harness::{Fault, KIB, MIB, Route, Snapshot, assert_same_tree, seeded};
+use crate::harness::{
+    Fault, Gateway, KIB, MIB, Route, Scratch, Snapshot, assert_same_tree, seeded,
+};
 
 const FILE: usize = MIB;
 const FILES: u64 = 12;
@@ -44,6 +46,28 @@ fn newest_snapshot_is_taken_in_either_order() {
     let newer = Source::of(&snapshot());
     assert_copies(&newer, &[older.url(), newer.url()], &[]);
     assert_copies(&newer, &[newer.url(), older.url()], &[]);
+}
+
+#[test]
+fn one_cut_connection_does_not_lose_the_newest_snapshot() {
+    let older = Source::of(&Snapshot::of_data(3, "older"));
+    let newer = Source::of(&snapshot());
+    newer.proxy.once(Route::Open, Fault::HangUp);
+    let replica = Replica::new();
+
+    let run = replica.fetch(&[newer.url(), older.url()], &[]).succeeded();
+
+    assert_eq!(run.json()["stores"][0]["last_included_index"], 4);
+}
+
+#[test]
+fn busy_source_is_awaited_when_the_others_have_nothing() {
+    let nothing = Scratch::new();
+    let empty = Gateway::serve(&nothing, &[]);
+    let busy = Source::of(&snapshot());
+    let later = Fault::answer(503, &[("retry-after", "1")], "busy");
+    busy.proxy.once(Route::List, later);
+    assert_copies(&busy, &[&empty.url, busy.url()], &[]);
 }
 
 #[test]
