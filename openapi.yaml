@@ -658,6 +658,9 @@ components:
           description: Present when the URIs come from `--advertise` and not from the request's host.
         directory_mode: { $ref: "#/components/schemas/Mode" }
         meta_mode: { $ref: "#/components/schemas/Mode" }
+        group:
+          type: [integer, "null"]
+          description: The id of the group that all the files belong to, if there is one.
         meta_blake3: { $ref: "#/components/schemas/Blake3", description: The hash of `__raft_snapshot_meta`. }
         files: { type: array, items: { $ref: "#/components/schemas/File" } }
       examples:

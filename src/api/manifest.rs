@@ -15,9 +15,6 @@ pub struct Manifest {
     /// Whether the URIs are `--advertise`'s, and not just made from the request's host.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub advertised: bool,
-    pub directory_mode: Mode,
-    pub meta_mode: Mode,
-    pub meta_blake3: String,
     #[serde(flatten)]
     pub snapshot: Description,
 }
@@ -35,8 +32,20 @@ pub struct Description {
     pub old_learners: Vec<String>,
     /// Unknown for a meta file that stands alone.
     pub size: Option<u64>,
+    #[serde(flatten)]
+    pub on_disk: Option<OnDisk>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Vec<FileEntry>>,
+}
+
+/// What a copy needs to know besides the listed files.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct OnDisk {
+    pub directory_mode: Mode,
+    pub meta_mode: Mode,
+    /// The id of the group that all the files belong to, if there is one.
+    pub group: Option<u32>,
+    pub meta_blake3: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,6 +95,10 @@ pub struct Listing {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every entry is the large one"
+)]
 pub enum Entry {
     Broken {
         store: StoreName,
@@ -111,6 +124,7 @@ impl Description {
             old_learners: meta.members.old_learners.clone(),
             size: None,
             files: None,
+            on_disk: None,
         }
     }
 
@@ -123,7 +137,17 @@ impl Description {
     }
 
     pub fn full(summary: &Summary) -> Self {
-        Self::brief(summary).with_files(&summary.meta, &summary.stats)
+        let on_disk = Some(OnDisk {
+            directory_mode: Mode(summary.directory_mode),
+            meta_mode: Mode(summary.meta_stat.mode),
+            group: summary.group(),
+            meta_blake3: blake3::hash(&summary.meta.framed).to_string(),
+        });
+        Self {
+            on_disk,
+            ..Self::brief(summary)
+        }
+        .with_files(&summary.meta, &summary.stats)
     }
 
     pub fn with_files(mut self, meta: &Meta, stats: &[Stat]) -> Self {

@@ -79,12 +79,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 moved(&stores)
             ))?;
         }
+        let status = output::status(stores.iter().all(|it| it.status != Status::Failed));
         match args.follow {
-            None => {
-                return Ok(output::status(
-                    stores.iter().all(|it| it.status != Status::Failed),
-                ));
-            }
+            None => return Ok(status),
+            Some(_) if session.is_interrupted() => return Ok(status),
             Some(pause) if session.sleep(pause).is_err() => return Ok(ExitCode::SUCCESS),
             Some(_) => {}
         }

@@ -1,6 +1,6 @@
 //! `snapgate verify`.
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
 use serde::Serialize;
@@ -87,6 +87,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "there is no snapshot in {}",
         args.path.display()
     );
+
+    if let Some(gateway) = gateway.filter(|_| verdicts.iter().any(|it| !it.store.is_root())) {
+        let mut absent: BTreeSet<_> = gateway.entries.iter().map(Entry::store).collect();
+        absent.retain(|store| !store.is_root() && verdicts.iter().all(|it| it.store != **store));
+        verdicts.extend(absent.into_iter().map(|store| Verdict {
+            error: Some(format!(
+                "{store}: the gateway has this store, and it is missing here"
+            )),
+            store: store.clone(),
+            directory: None,
+            ok: false,
+            compared: true,
+        }));
+    }
 
     for verdict in &verdicts {
         match (&verdict.error, &verdict.directory) {

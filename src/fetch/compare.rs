@@ -101,7 +101,13 @@ pub fn differences(
     let pairs: HashMap<_, _> = same_size
         .map(|(file, remote)| (file, &remote.name))
         .collect();
-    let differing = differing(&lease, local, &pairs, |size| 0..size, &Tally::default())?;
+    let compare = |pairs| differing(&lease, local, pairs, |size| 0..size, &Tally::default());
+    // A hash can be damaged on its way, so a difference counts once it has been seen twice.
+    let suspects = compare(&pairs)?
+        .into_iter()
+        .map(|file| (file, pairs[&file]))
+        .collect();
+    let differing = compare(&suspects)?;
     let files = files().filter(|(file, _)| !pairs.contains_key(file) || differing.contains(file));
     let meta = (local.meta.framed != lease.meta.framed).then(FileName::meta);
     Ok(meta

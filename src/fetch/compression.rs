@@ -12,6 +12,9 @@ const FAST_LINK: f64 = 600e6;
 const GAIN: f64 = 1.08;
 /// Every so many requests another level is tried again, for files and links change.
 const RETRY_EVERY: usize = 12;
+const TRIAL_BYTES: u64 = 1 << 20;
+/// Requests stay this short, so that a wrong choice is soon found out.
+const BETWEEN_TRIALS: u64 = 16 << 20;
 /// Less than this says more about latency than about rate.
 const SAMPLE_BYTES: u64 = 512 << 10;
 
@@ -26,10 +29,16 @@ struct Record {
 }
 
 impl Compression {
-    pub fn level(&self) -> u8 {
+    /// The level for the next request, and the most bytes to ask for at it.
+    pub fn level(&self) -> (u8, u64) {
         let Record { rates, requests } = &mut *self.0.lock();
-        if rates[0].is_none_or(|plain| plain > FAST_LINK) {
-            return 0;
+        *requests += 1;
+        let trial = |at: usize| (LEVELS[at], TRIAL_BYTES);
+        match rates[0] {
+            None if *requests % RETRY_EVERY == 2 => return trial(0),
+            None => return trial(1),
+            Some(plain) if plain > FAST_LINK => return (0, u64::MAX),
+            Some(_) => {}
         }
         // A level that has not been tried yet is given the benefit of the doubt.
         let pays = |at: &usize| match (rates[*at - 1], rates[*at]) {
@@ -37,12 +46,12 @@ impl Compression {
             (below, _) => below.is_some(),
         };
         let best = (1..LEVELS.len()).take_while(pays).last().unwrap_or(0);
-        *requests += 1;
         match *requests % RETRY_EVERY {
-            0 if best == 1 && requests.is_multiple_of(2 * RETRY_EVERY) => LEVELS[0],
-            0 if best == 1 => LEVELS[2],
-            0 => LEVELS[1],
-            _ => LEVELS[best],
+            0 if best == 1 && requests.is_multiple_of(2 * RETRY_EVERY) => trial(0),
+            0 if best == 1 => trial(2),
+            0 => trial(1),
+            _ if rates[best].is_none() => trial(best),
+            _ => (LEVELS[best], BETWEEN_TRIALS),
         }
     }
 
@@ -67,7 +76,7 @@ mod tests {
         let compression = Compression::default();
         let mut used = [0; 4];
         for _ in 0..100 {
-            let level = compression.level();
+            let (level, _) = compression.level();
             used[usize::from(level)] += 1;
             let bytes = rates[usize::from(level).min(2)] * 1_000_000;
             compression.record(level, bytes, Duration::from_secs(1), 1);

@@ -39,8 +39,14 @@ impl<'a> Downloader<'a> {
         let session = &lease.source().session;
         let mut done = 0;
         while done < blocks.len() {
-            let level = session.compression.level();
-            let (mut answer, count) = lease.ask("blocks", &blocks[done..], level)?;
+            let (level, most) = session.compression.level();
+            let mut asked = 0;
+            let fits = |block: &&Block| {
+                asked += block.length();
+                asked <= most
+            };
+            let count = blocks[done..].iter().take_while(fits).count();
+            let (mut answer, count) = lease.ask("blocks", &blocks[done..][..count], level)?;
             let (started, mut moved) = (Instant::now(), 0);
             for (number, &block) in blocks.iter().enumerate().skip(done).take(count) {
                 let before = answer.received;

@@ -26,6 +26,7 @@ pub struct Lease {
     pub files: Vec<Remote>,
     pub directory_mode: u32,
     pub meta_mode: u32,
+    group: Option<u32>,
     reader: Reader,
 }
 
@@ -55,10 +56,15 @@ impl Lease {
             return Err(invalid("has no valid id"));
         }
         let reader = Reader::hold(source, &manifest);
+        let on_disk = manifest
+            .snapshot
+            .on_disk
+            .clone()
+            .ok_or_else(|| invalid("lacks the meta's hash"))?;
         let path = format!("/files/{}/{META_FILE}", reader.id);
         let framed = reader.source.send(Method::GET, &path, None::<&()>)?;
         let framed = framed.bytes(MAX_META_BYTES as usize)?;
-        if blake3::hash(&framed).to_hex().as_str() != manifest.meta_blake3 {
+        if blake3::hash(&framed).to_hex().as_str() != on_disk.meta_blake3 {
             return Err(source.failed(Trouble::Damaged(META_FILE.into())));
         }
         let meta = Meta::parse(framed.into());
@@ -81,15 +87,26 @@ impl Lease {
         {
             return Err(invalid("lists more than the limit of 1 PiB"));
         }
-        let (directory_mode, meta_mode) = (manifest.directory_mode.0, manifest.meta_mode.0);
+        let (directory_mode, meta_mode) = (on_disk.directory_mode.0, on_disk.meta_mode.0);
         Ok(Self {
             snapshot,
             meta,
             files,
             directory_mode,
             meta_mode,
+            group: on_disk.group,
             reader,
         })
+    }
+
+    /// Another group than the source's gets only what the source grants to everyone.
+    pub fn hand_to_group(&mut self, group: u32) {
+        if self.group != Some(group) {
+            let files = self.files.iter_mut().map(|file| &mut file.mode);
+            for mode in files.chain([&mut self.directory_mode, &mut self.meta_mode]) {
+                *mode &= 0o707 | (*mode & 0o7) << 3;
+            }
+        }
     }
 
     pub fn size(&self) -> u64 {

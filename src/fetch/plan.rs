@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::Entry,
-    snapshot::{Destination, StoreName},
+    snapshot::{Destination, StoreName, WriteError},
 };
 
 /// Stores copied at once. Each holds a reader on a gateway.
@@ -55,12 +55,10 @@ pub fn fetch(session: &Arc<Session>, urls: &[Url], dest: &Path, options: &Option
             vec![report(Outcome::new(&name, status).because(error))]
         }
     };
-    if outcomes
+    let succeeded = outcomes
         .iter()
-        .all(|outcome| outcome.status != Status::Failed)
-    {
-        tidy(session, dest, options.store.is_none());
-    }
+        .all(|outcome| outcome.status != Status::Failed);
+    tidy(session, dest, options.store.is_none(), succeeded);
     outcomes
 }
 
@@ -72,6 +70,10 @@ fn plan(
 ) -> Result<Option<Vec<Job>>, Error> {
     if options.if_empty && refusal::is_occupied(dest)? {
         return Ok(None);
+    }
+    if dest.ends_with("snapshot") {
+        // Also when the source turns out to be a tree, whose stores would land inside this one.
+        refusal::check_node(dest, options)?;
     }
     let mut jobs = BTreeMap::new();
     let listings = list(session, urls, options)?;
@@ -134,24 +136,27 @@ fn list(session: &Arc<Session>, urls: &[Url], options: &Options) -> Result<Listi
     loop {
         let sources = urls.iter().map(|url| Source::new(session, url.clone()));
         let (listings, mut errors) = ask_all(sources.collect(), options.store.as_ref());
-        // A refusal says more than an absence, and --optional does not excuse it.
-        errors.sort_by_key(|error| error.trouble().is_some_and(Trouble::is_absence));
-        let has_snapshots = listings.iter().any(|(_, entries)| !entries.is_empty());
-        let only_absent = errors
-            .iter()
-            .all(|error| error.trouble().is_some_and(Trouble::is_absence));
-        if has_snapshots || (only_absent && !listings.is_empty()) {
+        // Refusals come first, since --optional excuses none, and then sources that are there.
+        let is_there =
+            |trouble: &Trouble| !matches!(trouble, Trouble::Unreachable(_) | Trouble::Stalled(_));
+        errors.sort_by_key(|error| error.trouble().map(|it| (it.is_absence(), !is_there(it))));
+        let worth_waiting = errors
+            .first()
+            .is_some_and(|error| error.trouble().is_none_or(is_there));
+        if listings.iter().any(|(_, entries)| !entries.is_empty())
+            || (!worth_waiting && !listings.is_empty())
+        {
             errors
                 .iter()
                 .for_each(|error| session.notice(format_args!("{error}; going on without it")));
             return Ok(listings);
         }
         let error = errors.into_iter().next().ok_or(Error::Interrupted)?;
-        let is_there = matches!(
+        let is_gateway = matches!(
             error.trouble(),
             Some(Trouble::Busy { .. } | Trouble::Damaged(_))
         );
-        if started.elapsed() > first_contact && (options.optional || !is_there) {
+        if started.elapsed() > first_contact && (options.optional || !is_gateway) {
             return Err(error);
         }
         patience.wait(error)?;
@@ -209,14 +214,20 @@ fn run(jobs: Vec<Job>, run_one: impl Fn(Job) -> Outcome + Sync) -> Vec<Outcome> 
     outcomes.into_inner().into_values().collect()
 }
 
-/// Success means that a node may start now, so nothing of an earlier run's may be left for it to
-/// trip on, even in stores that this run had no reason to visit.
-fn tidy(session: &Session, dest: &Path, is_tree: bool) {
+/// A node may start after any run, so nothing of an earlier one's may be left for it to trip on,
+/// even in stores that this run had no reason to visit.
+fn tidy(session: &Session, dest: &Path, is_tree: bool, succeeded: bool) {
     let mut stores = Destination::untidy(dest, if is_tree { TIDY_DEPTH } else { 0 });
     stores.extend(Destination::is_parked(dest).then(|| dest.into()));
+    let clear = if succeeded {
+        Destination::tidy
+    } else {
+        Destination::put_aside
+    };
     for store in stores {
-        if let Err(error) = Destination::lock(&store).and_then(|locked| locked.tidy()) {
-            session.notice(error);
+        match Destination::lock(&store).and_then(|locked| clear(&locked)) {
+            Ok(()) | Err(WriteError::Locked(_)) => {}
+            Err(error) => session.notice(error),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What all the threads of one run share: settings, limits, progress, and the wish to stop.
 
 use std::{
+    collections::HashMap,
+    path::PathBuf,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -35,6 +37,9 @@ pub struct Session {
     pub(super) throttle: Share,
     pub(super) compression: Compression,
     pub(super) report: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    /// For each store, the snapshot that it held when its source first fell behind it. A wiped
+    /// source looks like that, and may later pass it with other data, so `--keep` spares it.
+    pub(super) spared: Mutex<HashMap<PathBuf, PathBuf>>,
     /// How many threads are moving blocks.
     working: Mutex<usize>,
     changed: Condvar,
@@ -52,6 +57,7 @@ impl Session {
             compression: Compression::default(),
             report: Box::new(report),
             working: Mutex::new(0),
+            spared: Mutex::default(),
             changed: Condvar::new(),
             transport,
         };
@@ -70,6 +76,10 @@ impl Session {
         let _no_waiter_misses_it = self.working.lock();
         self.stop.cancel();
         self.changed.notify_all();
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {

@@ -29,6 +29,8 @@ const ROUNDS: usize = 4;
 const MAX_ATTEMPTS: usize = 200;
 /// Attempts in a row that got nothing but damaged bytes.
 const MAX_DAMAGED: usize = 3;
+/// Attempts on the same source before another is tried.
+const SECOND_CHANCES: usize = 2;
 
 /// A source's newest snapshot of a store.
 #[derive(Clone)]
@@ -85,6 +87,7 @@ impl Job {
             return Ok(skipped);
         }
 
+        let offered_size = best.snapshot.size;
         let destination = Destination::lock(&self.path)?;
         let run = Run {
             session,
@@ -95,8 +98,20 @@ impl Job {
         let outcome = settled.map_or_else(|| self.catch_up(&run), Ok);
         let outcome = outcome.inspect_err(|_| drop(destination.put_aside()))?;
         destination.tidy()?;
-        if let (Some(keep), Status::Installed | Status::UpToDate) = (options.keep, outcome.status) {
-            destination.prune(keep as usize)?;
+        let (Some(keep), Some(held)) = (options.keep, &outcome.snapshot) else {
+            return Ok(outcome);
+        };
+        // A copy that this run has not verified must at least have its source's size.
+        let trusted = outcome.status == Status::Installed || Some(held.bytes) == offered_size;
+        if outcome.status == Status::Ahead {
+            session
+                .spared
+                .lock()
+                .entry(self.path.clone())
+                .or_insert(held.path.clone());
+        } else if trusted {
+            let spared = session.spared.lock().get(&self.path).cloned();
+            destination.prune(keep as usize, spared.as_deref())?;
         }
         Ok(outcome)
     }
@@ -173,15 +188,20 @@ impl Job {
             if hopeless && offers.len() == 1 {
                 return Err(error);
             }
-            if failures <= offers.len() {
+            if failures == 1 || hopeless {
                 run.session
                     .notice(format_args!("{}: {error}; trying again", self.name));
             }
             if hopeless {
                 offers.pop_front();
                 damaged = 0;
-            } else if failures == 1 && matches!(error.trouble(), Some(Trouble::Gone(_))) {
-                // Only the reader is gone, so this source is still the best.
+            } else if failures <= SECOND_CHANCES
+                && matches!(
+                    error.trouble(),
+                    Some(Trouble::Gone(_) | Trouble::Cut(_) | Trouble::Damaged(_))
+                )
+            {
+                // The source is probably still there, and still has the newest snapshot.
             } else {
                 offers.rotate_left(1);
                 if failures >= offers.len() {
@@ -203,7 +223,8 @@ impl Job {
             store: Some(offers[0].snapshot.store.clone()),
             index: None,
         };
-        let lease = Lease::open(&offers[0].source, &which)?;
+        let mut lease = Lease::open(&offers[0].source, &which)?;
+        lease.hand_to_group(destination.group());
         let holdings = Holdings::of(Some(&destination.store))?;
         let older =
             match refusal::judge(&self.name, &self.path, holdings, &lease.snapshot, options)? {

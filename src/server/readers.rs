@@ -15,7 +15,7 @@ use super::{
     gateway::Shared,
 };
 use crate::{
-    api::{self, Description, Listing, Manifest, Mode, Open},
+    api::{self, Description, Listing, Manifest, Open},
     reader::{Reader, Transfer},
     snapshot::StoreName,
 };
@@ -83,9 +83,6 @@ fn manifest(shared: &Shared, reader: &Reader, Caller { base, .. }: &Caller) -> M
         reader_uri: format!("{base}/readers/{id}"),
         lease_seconds: shared.settings.lease.as_secs(),
         advertised: shared.settings.advertise.is_some(),
-        directory_mode: Mode(reader.summary.directory_mode),
-        meta_mode: Mode(reader.summary.meta_stat.mode),
-        meta_blake3: blake3::hash(&reader.summary.meta.framed).to_string(),
         snapshot: Description::full(&reader.summary),
     }
 }

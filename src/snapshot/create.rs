@@ -28,6 +28,8 @@ pub enum CreateError {
     NotNewest(DirName),
     #[error("the store belongs to a node that has a log; create the snapshot in another store")]
     HasLog,
+    #[error("the store lies inside --from, so it would be copied into itself")]
+    Nested,
 }
 
 /// Copies every file under `from` into a new snapshot of the store at `store`.
@@ -38,6 +40,16 @@ pub fn create(
     id: LogId,
     peers: &[String],
 ) -> Result<DirName, CreateError> {
+    let existing = std::path::absolute(store).doing("resolve", store)?;
+    let existing = existing
+        .ancestors()
+        .find_map(|path| path.canonicalize().ok());
+    if existing
+        .zip(from.canonicalize().ok())
+        .is_some_and(|(store, from)| store.starts_with(from))
+    {
+        return Err(CreateError::Nested);
+    }
     let mut names = Vec::new();
     let directory_mode = list(from, Path::new(""), &mut names)?;
     if names.is_empty() {

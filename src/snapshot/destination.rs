@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -112,11 +113,24 @@ impl Destination {
         Staging::open(self, path, directory_mode)
     }
 
+    /// The group that new files get.
+    pub fn group(&self) -> u32 {
+        let inherited = self
+            .handle
+            .metadata()
+            .ok()
+            .filter(|store| store.mode() & libc::S_ISGID != 0);
+        inherited.map_or_else(|| rustix::process::getegid().as_raw(), |store| store.gid())
+    }
+
     /// Keeps what has arrived for the next run. Some applications take any entry of a store for a
     /// snapshot, so from a store that has none it moves next door, or else is deleted.
     pub fn put_aside(&self) -> Result<(), WriteError> {
         let staging = self.path.join(STAGING);
-        if fs::remove_dir(&staging).is_ok() || !self.store.directories()?.is_empty() {
+        if !staging.exists()
+            || fs::remove_dir(&staging).is_ok()
+            || !self.store.directories()?.is_empty()
+        {
             return Ok(());
         }
         match parking(&self.path).map(|parked| fs::rename(&staging, parked)) {
@@ -161,8 +175,8 @@ impl Destination {
     }
 
     /// Deletes what is older than the `keep` newest whole snapshots, but never the newest that
-    /// lists a file.
-    pub fn prune(&self, keep: usize) -> Result<(), WriteError> {
+    /// lists a file, nor the `spared` one.
+    pub fn prune(&self, keep: usize, spared: Option<&Path>) -> Result<(), WriteError> {
         let whole: Vec<Summary> = self.store.survey().into_iter().rev().flatten().collect();
         let Some(oldest_kept) = whole.iter().take(keep).next_back() else {
             return Ok(());
@@ -171,6 +185,7 @@ impl Destination {
         let trash = self.path.join(TRASH);
         for directory in self.store.directories()? {
             if directory < oldest_kept.directory
+                && spared.is_none_or(|spared| !spared.ends_with(&directory))
                 && last_good.is_none_or(|good| good.directory != directory)
             {
                 // Renaming first means that no `snapshot_*` is ever half deleted.

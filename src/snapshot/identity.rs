@@ -29,6 +29,7 @@ pub struct Stat {
     pub allocated: u64,
     pub links: u32,
     pub owner: u32,
+    pub group: u32,
     /// The permission bits alone.
     pub mode: u32,
     pub kind: FileType,
@@ -61,6 +62,7 @@ impl Stat {
             allocated: stat.stx_blocks * 512,
             links: stat.stx_nlink,
             owner: stat.stx_uid,
+            group: stat.stx_gid,
             mode: u32::from(stat.stx_mode) & 0o777,
             kind: FileType::from_raw_mode(stat.stx_mode.into()),
         })

@@ -39,6 +39,12 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The group that all the files belong to, if there is one.
+    pub fn group(&self) -> Option<u32> {
+        Some(self.meta_stat.group)
+            .filter(|group| self.stats.iter().all(|stat| stat.group == *group))
+    }
+
     pub fn size(&self) -> u64 {
         self.stats.iter().map(Stat::size).sum()
     }
