@@ -95,10 +95,6 @@ pub struct Listing {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "nearly every entry is the large one"
-)]
 pub enum Entry {
     Broken {
         store: StoreName,
