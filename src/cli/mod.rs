@@ -6,6 +6,7 @@ mod fetch;
 mod inspect;
 mod output;
 mod progress;
+mod restore;
 mod serve;
 mod signals;
 mod verify;
@@ -27,6 +28,8 @@ enum Command {
     Verify(verify::Args),
     /// Make a snapshot from the files of a directory
     Create(create::Args),
+    /// Make one node of a new cluster from a backup
+    Restore(restore::Args),
 }
 
 /// Exits with 0 when done, 1 on failure and 2 on wrong usage.
@@ -37,6 +40,7 @@ pub fn run() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Create(args) => create::run(args),
+        Command::Restore(args) => restore::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));

@@ -125,9 +125,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn check(root: &Root, summary: &Summary, gateway: Option<&Gateway>) -> anyhow::Result<()> {
     let snapshot = root.store(&summary.store)?.open(&summary.directory)?;
-    for listed in &snapshot.meta.files {
-        snapshot.open_file(&listed.name)?;
-    }
+    snapshot.check_files()?;
     let Some(gateway) = gateway else {
         return Ok(());
     };

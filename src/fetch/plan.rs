@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::Entry,
-    snapshot::{Destination, StoreName, WriteError},
+    snapshot::{Destination, Store, StoreName, WriteError},
 };
 
 /// Stores copied at once. Each holds a reader on a gateway.
@@ -68,7 +68,7 @@ fn plan(
     dest: &Path,
     options: &Options,
 ) -> Result<Option<Vec<Job>>, Error> {
-    if options.if_empty && refusal::is_occupied(dest)? {
+    if options.if_empty && Store::is_occupied(dest)? {
         return Ok(None);
     }
     if dest.ends_with("snapshot") {
@@ -90,11 +90,7 @@ fn plan(
             };
             let job = jobs.entry(local).or_insert_with_key(|local| Job {
                 name: store.clone(),
-                path: if local.is_root() {
-                    dest.into()
-                } else {
-                    dest.join(local)
-                },
+                path: local.under(dest),
                 offers: Vec::new(),
                 faults: Vec::new(),
             });

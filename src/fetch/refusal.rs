@@ -84,15 +84,6 @@ impl Holdings {
     }
 }
 
-/// Whether `--if-empty` passes over the store at `path`.
-pub fn is_occupied(path: &Path) -> Result<bool, Error> {
-    let has_snapshot = match Store::at(path)? {
-        Some(store) => !store.directories()?.is_empty(),
-        None => false,
-    };
-    Ok(has_snapshot || Node::of(path) != Node::Absent)
-}
-
 pub fn check_node(path: &Path, options: &Options) -> Result<(), Refusal> {
     match Node::of(path) {
         Node::Running => Err(Refusal::Running),

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    fs::File,
     path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Instant,
@@ -70,7 +71,7 @@ impl Job {
         tally: &Tally,
     ) -> Result<Outcome, Error> {
         session.check()?;
-        if options.if_empty && refusal::is_occupied(&self.path)? {
+        if options.if_empty && Store::is_occupied(&self.path)? {
             return Ok(Outcome::occupied(&self.name));
         }
         refusal::check_node(&self.path, options)?;
@@ -252,6 +253,12 @@ impl Job {
         };
         copy.run(&others.collect::<Vec<_>>())?;
         drop(copy);
+        for listed in &lease.meta.files {
+            let checked = listed.check(|| File::open(staging.path.join(&listed.name)));
+            let damaged =
+                |problem| Trouble::Broken(format!("{}{problem}", lease.snapshot.directory));
+            checked.map_err(|problem| lease.source().failed(damaged(problem)))?;
+        }
         staging.seal(&lease.meta, lease.meta_mode)?;
         // The node may have been started meanwhile.
         refusal::check_node(&self.path, options)?;

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Error, Root, Staging, Store, StoreName, Summary};
+use super::{DirName, Error, Node, Root, Staging, Store, StoreName, Summary};
 
 /// Starts the name of every entry of ours. Nodes act on `temp` and `snapshot_*`.
 pub(super) const OURS: &str = ".snapgate-";
@@ -55,6 +55,14 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 }
 
 impl Store {
+    /// Whether the store at `path` has a snapshot, whole or not, or a log beside it.
+    pub fn is_occupied(path: &Path) -> Result<bool, WriteError> {
+        let directories = Self::at(path)?
+            .map(|store| store.directories())
+            .transpose()?;
+        Ok(directories.is_some_and(|found| !found.is_empty()) || Node::of(path) != Node::Absent)
+    }
+
     /// The store at `path`, if that directory exists.
     pub fn at(path: &Path) -> Result<Option<Self>, WriteError> {
         let store = match Root::new(path) {
@@ -182,20 +190,24 @@ impl Destination {
             return Ok(());
         };
         let last_good = whole.iter().find(|summary| !summary.stats.is_empty());
-        let trash = self.path.join(TRASH);
+
         for directory in self.store.directories()? {
             if directory < oldest_kept.directory
                 && spared.is_none_or(|spared| !spared.ends_with(&directory))
                 && last_good.is_none_or(|good| good.directory != directory)
             {
-                // Renaming first means that no `snapshot_*` is ever half deleted.
-                let path = self.path.join(&directory);
-                fs::rename(&path, &trash).doing("delete", &path)?;
-                self.handle.sync_all().doing("sync", &self.path)?;
-                remove(&trash)?;
+                self.delete(&directory)?;
             }
         }
         Ok(())
+    }
+
+    /// Renames first, so that no `snapshot_*` is ever half deleted.
+    pub(super) fn delete(&self, directory: &DirName) -> Result<(), WriteError> {
+        let (path, trash) = (self.path.join(directory), self.path.join(TRASH));
+        fs::rename(&path, &trash).doing("delete", &path)?;
+        self.handle.sync_all().doing("sync", &self.path)?;
+        remove(&trash)
     }
 }
 

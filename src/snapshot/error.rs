@@ -55,6 +55,10 @@ pub enum Fault {
     NotRegular(&'static str),
     #[error("cannot be read: {0}")]
     Unreadable(io::Error),
+    #[error(
+        "is damaged: the application recorded the checksum {recorded:x}, and it has {actual:x}"
+    )]
+    Damaged { recorded: u64, actual: u64 },
 }
 
 impl From<Errno> for Fault {

@@ -132,6 +132,51 @@ impl Meta {
         })
     }
 
+    /// The voters and learners, old and new.
+    pub fn everyone(&self) -> impl Iterator<Item = &str> {
+        let proto::SnapshotMeta {
+            peers,
+            old_peers,
+            learners,
+            old_learners,
+            ..
+        } = &self.members;
+        [peers, old_peers, learners, old_learners]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+    }
+
+    /// The same meta with another term, or with `voters` as its only members. It is edited on the
+    /// wire, so every other field keeps its bytes, known to us or not.
+    pub(super) fn rewrite(
+        &self,
+        term: Option<u64>,
+        voters: Option<&[String]>,
+    ) -> Result<Self, MetaError> {
+        let (mut header, mut rest) = (Vec::new(), Vec::<u8>::new());
+        for field in fields(&self.message) {
+            let field = field?;
+            if field.number != 1 {
+                rest.extend(field.whole);
+                continue;
+            }
+            for field in field.nested()? {
+                let field = field?;
+                match (field.number, term, voters) {
+                    (2, Some(term), _) => encoding::uint64::encode(2, &term, &mut header),
+                    (3..=6, _, Some(_)) => {}
+                    _ => header.extend(field.whole),
+                }
+            }
+        }
+        encoding::string::encode_repeated(3, voters.unwrap_or_default(), &mut header);
+        let mut message = Vec::new();
+        encoding::bytes::encode(1, &header, &mut message);
+        message.extend(rest);
+        Self::parse(self.format.frame(MESSAGE_NAME, &message).into())
+    }
+
     /// The meta file of a new snapshot.
     pub fn encode(format: Format, id: LogId, peers: &[String], files: &[FileName]) -> Vec<u8> {
         let file = |name: &FileName| proto::local_snapshot_pb_meta::File {
@@ -167,16 +212,33 @@ struct Field<'a> {
     number: u32,
     /// What follows the key, with its length prefix if it has one.
     value: &'a [u8],
+    /// The key and the value.
+    whole: &'a [u8],
+}
+
+impl<'a> Field<'a> {
+    fn nested(
+        mut self,
+    ) -> Result<impl Iterator<Item = Result<Field<'a>, DecodeError>>, DecodeError> {
+        prost::decode_length_delimiter(&mut self.value)?;
+        Ok(fields(self.value))
+    }
 }
 
 fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, DecodeError>> {
     std::iter::from_fn(move || {
         (!rest.is_empty()).then(|| {
+            let whole = rest;
             let (number, kind) = encoding::decode_key(&mut rest)?;
             let value = rest;
             encoding::skip_field(kind, number, &mut rest, Default::default())?;
             let value = &value[..value.len() - rest.len()];
-            Ok(Field { number, value })
+            let whole = &whole[..whole.len() - rest.len()];
+            Ok(Field {
+                number,
+                value,
+                whole,
+            })
         })
     })
 }
@@ -187,10 +249,9 @@ fn check_shape(message: &[u8]) -> Result<(), MetaError> {
     let (mut files, mut members) = (0, 0);
     let (mut has_index, mut has_term) = (false, false);
     for field in fields(message) {
-        let Field { number, mut value } = field?;
-        if number == 1 {
-            prost::decode_length_delimiter(&mut value)?;
-            for field in fields(value) {
+        let field = field?;
+        if field.number == 1 {
+            for field in field.nested()? {
                 let number = field?.number;
                 has_index |= number == 1;
                 has_term |= number == 2;

@@ -1,6 +1,7 @@
 //! Snapshots as Raft nodes keep them on disk. Everything here blocks, and none of it knows HTTP.
 
 mod beneath;
+mod checksum;
 mod create;
 mod destination;
 mod discover;
@@ -11,6 +12,7 @@ mod name;
 mod node;
 mod open;
 mod peer;
+mod restore;
 pub mod sparse;
 mod staging;
 mod store;
@@ -27,6 +29,7 @@ pub use name::{DirName, FileName, StoreName};
 pub use node::Node;
 pub use open::{Snapshot, Summary};
 pub use peer::{Peer, address};
+pub use restore::{Restored, restore};
 pub use staging::Staging;
 pub use store::Store;
 

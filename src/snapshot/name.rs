@@ -1,7 +1,13 @@
 //! Names that come from meta files, manifests and requests, parsed into types that cannot
 //! leave the directory they are joined to.
 
-use std::{borrow::Borrow, fmt, path::Path, str::FromStr, sync::Arc};
+use std::{
+    borrow::Borrow,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +117,14 @@ pub struct StoreName(Arc<str>);
 impl StoreName {
     pub fn root() -> Self {
         Self(".".into())
+    }
+
+    /// The store's path, for a root at `root`.
+    pub fn under(&self, root: &Path) -> PathBuf {
+        match self.is_root() {
+            true => root.into(),
+            false => root.join(self),
+        }
     }
 
     /// The path of one of its snapshots, relative to the root.

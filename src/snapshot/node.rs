@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
     /// There is no log, so no node has started here.
     Absent,
@@ -17,25 +17,29 @@ pub enum Node {
 }
 
 impl Node {
+    /// Looks beside the store both as its path is spelt and where its symlinks lead.
     pub fn of(store: &Path) -> Self {
-        let logs = beside(store, "log");
-        // JRaft's log is a RocksDB; braft's has a meta file.
-        let has = |log: &Path, marker: &str| log.join(marker).exists();
-        let is_log = |log: &Path| ["CURRENT", "LOCK", "log_meta"].iter().any(|m| has(log, m));
-        match logs.iter().find(|log| is_log(log)) {
-            None => Self::Absent,
-            Some(log) if is_locked(log) || (has(log, "log_meta") && is_open(log)) => Self::Running,
-            Some(_) => Self::Stopped,
+        let spellings = [std::path::absolute(store), store.canonicalize()];
+        let logs = spellings
+            .into_iter()
+            .flatten()
+            .map(|store| store.with_file_name("log"));
+        logs.map(|log| Self::with_log(&log))
+            .max()
+            .unwrap_or(Self::Absent)
+    }
+
+    /// JRaft's log is a RocksDB; braft's has a meta file.
+    pub(super) fn with_log(log: &Path) -> Self {
+        let has = |marker: &str| log.join(marker).exists();
+        if is_locked(log) || (has("log_meta") && is_open(log)) {
+            Self::Running
+        } else if has("CURRENT") || has("LOCK") || has("log_meta") {
+            Self::Stopped
+        } else {
+            Self::Absent
         }
     }
-}
-
-/// A sibling of the store, both as the path is spelt and where its symlinks lead.
-fn beside(store: &Path, name: &str) -> Vec<PathBuf> {
-    let spellings = [std::path::absolute(store), store.canonicalize()]
-        .into_iter()
-        .flatten();
-    spellings.map(|store| store.with_file_name(name)).collect()
 }
 
 /// RocksDB holds a POSIX lock, which `flock` does not see.

@@ -79,6 +79,16 @@ impl Snapshot {
         beneath::file(self.handle.as_fd(), name).map_err(|fault| self.broken(name, fault))
     }
 
+    /// Opens every listed file, and checks the applications' checksums that we know.
+    pub fn check_files(&self) -> Result<(), Error> {
+        self.meta.files.iter().try_for_each(|listed| {
+            let (file, _) = self.open_file(&listed.name)?;
+            listed
+                .check(|| Ok(file))
+                .map_err(|problem| self.with(problem))
+        })
+    }
+
     /// Looks at each listed file.
     pub fn stats(&self) -> Result<Vec<Stat>, Error> {
         let stat = |name| beneath::stat(self.handle.as_fd(), name);
@@ -109,10 +119,14 @@ impl Snapshot {
     }
 
     fn broken(&self, name: &FileName, fault: Fault) -> Error {
+        self.with(Problem::Listed(name.clone(), fault))
+    }
+
+    fn with(&self, problem: Problem) -> Error {
         Error::Broken {
             store: self.store.clone(),
             directory: self.directory.clone(),
-            problem: Problem::Listed(name.clone(), fault),
+            problem,
         }
     }
 }

@@ -1,0 +1,64 @@
+//! `snapgate restore`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use serde_json::json;
+
+use super::output;
+use crate::snapshot::{self, Peer, Restored};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A fetched store or tree of stores. Restore every node from the same one
+    backup: PathBuf,
+
+    /// The new node's store, or the top of its tree. It may hold no snapshot and no log
+    dest: PathBuf,
+
+    /// The new cluster's voters (by default, the snapshot's own members)
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    peers: Vec<Peer>,
+
+    /// This node's Raft address. Its port replaces an old member's in a store's name
+    #[arg(long, value_name = "ADDR")]
+    node: Option<Peer>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let stores = snapshot::restore(&args.backup, &args.dest, &args.peers, args.node.as_ref())?;
+    if args.json {
+        let entry = |Restored {
+                         store,
+                         path,
+                         original,
+                         meta,
+                     }: &Restored| {
+            json!({
+                "store": store,
+                "status": "installed",
+                "path": path.to_string_lossy(),
+                "last_included_index": meta.log_id.index,
+                "last_included_term": meta.log_id.term,
+                "peers": meta.members.peers,
+                "files": meta.files.len(),
+                "bytes": original.size(),
+            })
+        };
+        output::print_json(&json!({ "stores": stores.iter().map(entry).collect::<Vec<_>>() }))?;
+    } else {
+        for Restored { path, meta, .. } in &stores {
+            let (path, peers) = (path.display(), meta.members.peers.join(","));
+            output::print(
+                output::inert(format_args!(
+                    "restored {path} ({}) for {peers}",
+                    meta.log_id
+                )) + "\n",
+            )?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,152 @@
+//! Making one node of a new cluster from a backup.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Destination, Error, Format, Meta, Node, Peer, Root, Snapshot, Store, StoreName, Summary,
+    WriteError, destination::Doing, meta::MetaError,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RestoreError {
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    #[error("the backup's {0}")]
+    Backup(#[from] Error),
+    #[error("the rewritten meta file {0}")]
+    Meta(#[from] MetaError),
+    #[error("there is no snapshot in {}", .0.display())]
+    NoSnapshot(PathBuf),
+    #[error("{} already has a snapshot or a log. Restore into an empty directory", .0.display())]
+    Occupied(PathBuf),
+    #[error("{0} is not one of the peers of {1:?}, so it would never join. Name it in --peers")]
+    NotAPeer(Peer, StoreName),
+    #[error("--peers names {0} twice")]
+    Repeated(Peer),
+    #[error(
+        "the name {0:?} holds a node's port, and under another port the application starts empty \
+         with no error. Give this node's address as --node"
+    )]
+    NeedsNode(StoreName),
+    #[error("{0:?} and {1:?} would be the same store. Restore from one node's backup")]
+    Collision(StoreName, StoreName),
+}
+
+/// One restored store.
+#[derive(Debug)]
+pub struct Restored {
+    pub store: StoreName,
+    pub path: PathBuf,
+    /// The snapshot in the backup.
+    pub original: Summary,
+    pub meta: Meta,
+}
+
+/// Copies each store's newest snapshot to its place under `dest`. If one fails, none stays.
+pub fn restore(
+    backup: &Path,
+    dest: &Path,
+    peers: &[Peer],
+    node: Option<&Peer>,
+) -> Result<Vec<Restored>, RestoreError> {
+    let root = Root::new(backup).doing("read", backup)?;
+    let mut stores = plan(&root, dest, peers, node)?;
+    if stores.is_empty() {
+        return Err(RestoreError::NoSnapshot(backup.into()));
+    }
+    // Anything else of a node's in DEST would be a part of another history.
+    let existing = Root::new(dest)
+        .ok()
+        .and_then(|root| root.survey(None).ok()?.next());
+    let existing = existing.map(|(store, _)| store.under(dest));
+    for path in stores
+        .iter()
+        .map(|it| it.store.under(dest))
+        .chain(existing)
+        .chain([dest.into()])
+    {
+        if Store::is_occupied(&path)? || Node::with_log(&path.join("log")) != Node::Absent {
+            return Err(RestoreError::Occupied(path));
+        }
+    }
+    for done in 0..stores.len() {
+        match copy(&root, dest, &stores[done]) {
+            Ok(path) => stores[done].path = path,
+            Err(error) => {
+                for restored in &stores[..done] {
+                    Destination::lock(&restored.store.under(dest))?
+                        .delete(&restored.original.directory)?;
+                }
+                return Err(error);
+            }
+        }
+    }
+    Ok(stores)
+}
+
+fn plan(
+    root: &Root,
+    dest: &Path,
+    peers: &[Peer],
+    node: Option<&Peer>,
+) -> Result<Vec<Restored>, RestoreError> {
+    let voters: Vec<_> = peers.iter().map(Peer::to_string).collect();
+    if let Some(at) = (0..voters.len()).find(|at| voters[..*at].contains(&voters[*at])) {
+        return Err(RestoreError::Repeated(peers[at].clone()));
+    }
+    // Within a store the newest comes last, and a broken one is never passed over.
+    let newest: BTreeMap<_, _> = root.survey(None)?.collect();
+    let mut stores = BTreeMap::<StoreName, Restored>::new();
+    for (name, original) in newest {
+        let original = original?;
+        // With no `raft_meta`, JRaft's elections start again at term 1. Entries with a lower term
+        // than the snapshot's make replicas diverge. braft raises its term by itself.
+        let term = (original.meta.format == Format::Jraft).then_some(1);
+        let meta = original
+            .meta
+            .rewrite(term, (!voters.is_empty()).then_some(&voters[..]))?;
+        let rename = |node: &Peer| node.rename(&name, original.meta.everyone());
+        let store = match node {
+            Some(node) if !node.is_among(meta.everyone()) => {
+                return Err(RestoreError::NotAPeer(node.clone(), name));
+            }
+            Some(node) => rename(node),
+            None if meta
+                .everyone()
+                .flat_map(str::parse)
+                .any(|peer| rename(&peer) != name) =>
+            {
+                return Err(RestoreError::NeedsNode(name));
+            }
+            None => name.clone(),
+        };
+        let restored = Restored {
+            path: store.under(dest),
+            store: store.clone(),
+            original,
+            meta,
+        };
+        if let Some(other) = stores.insert(store, restored) {
+            return Err(RestoreError::Collision(other.original.store, name));
+        }
+    }
+    Ok(stores.into_values().collect())
+}
+
+fn copy(root: &Root, dest: &Path, restored: &Restored) -> Result<PathBuf, RestoreError> {
+    let Restored {
+        original,
+        meta,
+        store,
+        ..
+    } = restored;
+    let snapshot: Snapshot = root.store(&original.store)?.open(&original.directory)?;
+    snapshot.check_files()?;
+    let modes = (original.directory_mode, original.meta_stat.mode);
+    let destination = Destination::lock(&store.under(dest))?;
+    let open = |name: &_| Ok(snapshot.open_file(name)?.0);
+    Ok(destination.copy_in(&original.directory, meta, modes, open)?)
+}
