@@ -1,0 +1,1 @@
+"""Runs real JRaft nodes and gateways for the interop tests."""

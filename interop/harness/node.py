@@ -1,0 +1,170 @@
+"""One counter node, and the gateway beside it."""
+
+import http.client
+import json
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from .java import QUICK_JVM, counter_classpath, java
+from .process import Process, free_port
+from .snapgate import Gateway
+from .wait import PATIENCE
+
+
+class RefusedError(Exception):
+    """The node answered, with an error."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The counter's flags, which docs/tutorial.md explains, and its JVM's."""
+
+    ballast_files: int = 0
+    ballast_bytes: int = 1 << 20
+    ballast_churn: int = 0
+    election_timeout_ms: int = 1500
+    copier_chunk_bytes: int = 0
+    jvm: tuple[str, ...] = QUICK_JVM
+
+    def flags(self) -> list[str]:
+        return [f"--{k.replace('_', '-')}={v}" for k, v in vars(self).items() if k != "jvm"]
+
+
+@dataclass(frozen=True)
+class Status:
+    role: str
+    leader: str | None
+    term: int
+    applied: int
+    value: int
+    installs: int
+    peers: list[str]
+
+
+class Node:
+    """Keeps its address and its data, `dir`/{log,raft_meta,snapshot}, across restarts."""
+
+    def __init__(self, home: Path, version: str, options: Options) -> None:
+        self.home = home
+        self.version = version
+        self.options = options
+        self.dir = home / "data"
+        self.store = self.dir / "snapshot"
+        self.address = f"127.0.0.1:{free_port()}"
+        self.control_port = free_port()
+        self._process: Process | None = None
+        self._gateway: Gateway | None = None
+        self.dir.mkdir(parents=True)
+
+    def __repr__(self) -> str:
+        return f"<{self.home.name} at {self.address}>"
+
+    @property
+    def process(self) -> Process:
+        assert self._process, f"{self} was never started"
+        return self._process
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.running
+
+    def launch(self, peers: Sequence["Node"] = ()) -> None:
+        """Start without waiting. `peers` is the initial configuration: none, for a joiner."""
+        assert not self.running
+        command = [
+            *java(counter_classpath(self.version), self.home, self.options.jvm),
+            "snapgate.counter.Main",
+            f"--dir={self.dir}",
+            f"--address={self.address}",
+            f"--control-port={self.control_port}",
+            f"--peers={','.join(peer.address for peer in peers)}",
+            *self.options.flags(),
+        ]
+        run = len(list(self.home.glob("node-*.log")))
+        self._process = Process(command, self.home / f"node-{run}.log")
+
+    def start(self, peers: Sequence["Node"] = ()) -> Status:
+        self.launch(peers)
+        return self.wait_ready()
+
+    def wait_ready(self) -> Status:
+        def answer() -> Status | None:
+            try:
+                return self.status()
+            except ConnectionError:
+                return None
+
+        return self.process.wait_for(answer, f"{self} to answer")
+
+    def wait_value(self, value: int) -> None:
+        self.process.wait_for(lambda: self.status().value == value, f"{self} to count {value}")
+
+    def kill(self) -> None:
+        """kill -9 the node. Its gateway goes on."""
+        if self._process:
+            self._process.kill()
+
+    def wipe(self) -> None:
+        """Empty the data directory, as a new disk would."""
+        assert not self.running
+        for entry in self.dir.iterdir():
+            shutil.rmtree(entry)
+
+    def close(self) -> None:
+        self.kill()
+        if self._gateway:
+            self._gateway.kill()
+        # RocksDB preallocates its log, and pytest keeps the directories of recent runs.
+        shutil.rmtree(self.dir / "log", ignore_errors=True)
+        for library in self.home.glob("librocksdbjni*"):
+            library.unlink()
+
+    def serve(self, *flags: str) -> Gateway:
+        """Start, or replace, the gateway. Its root is the node's store."""
+        if self._gateway:
+            self._gateway.kill()
+        self.store.mkdir(exist_ok=True)
+        self._gateway = Gateway(self.store, self.home / "gateway.log", *flags)
+        return self._gateway
+
+    @property
+    def url(self) -> str:
+        """The gateway's, which starts on first use."""
+        return (self._gateway or self.serve()).url
+
+    def status(self) -> Status:
+        return Status(**json.loads(self._request("GET", "/status")))
+
+    def increment(self, by: int = 1) -> int:
+        """Return the new count, once the write is committed."""
+        return int(self._request("POST", "/increment", str(by)))
+
+    def snapshot(self) -> int:
+        """Take a snapshot, and return its index."""
+        self._request("POST", "/snapshot")
+        return max(int(path.name.split("_")[1]) for path in self.store.glob("snapshot_*"))
+
+    def add_peer(self, peer: "Node") -> None:
+        self._request("POST", "/add-peer", peer.address)
+
+    def remove_peer(self, peer: "Node") -> None:
+        self._request("POST", "/remove-peer", peer.address)
+
+    def transfer_to(self, peer: "Node") -> None:
+        self._request("POST", "/transfer", peer.address)
+
+    def install_requests(self) -> int:
+        """Snapshots that a leader has offered since the start, whether loaded or not."""
+        return self.process.output().count("received InstallSnapshotRequest")
+
+    def _request(self, method: str, path: str, body: str | None = None) -> str:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.control_port, PATIENCE)) as link:
+            link.request(method, path, body)
+            answer = link.getresponse()
+            text = answer.read().decode()
+        if answer.status != 200:
+            raise RefusedError(f"{self} {path}: {text}")
+        return text

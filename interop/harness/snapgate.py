@@ -1,0 +1,46 @@
+"""The binary under test: $SNAPGATE, or the debug build."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .process import REPOSITORY, Process
+from .wait import PATIENCE
+
+BINARY = Path(os.environ.get("SNAPGATE", REPOSITORY / "target/debug/snapgate")).resolve()
+
+
+def snapgate(*args: str | Path, status: int = 0) -> subprocess.CompletedProcess[str]:
+    """Run a command to its end, which must be this exit status."""
+    done = subprocess.run(
+        [BINARY, *args], capture_output=True, text=True, timeout=PATIENCE, check=False
+    )
+    assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
+    return done
+
+
+def fetch(*args: str | Path, status: int = 0) -> dict[str, Any]:
+    """Fetch one store, and return its entry in the `--json` report."""
+    store: dict[str, Any]
+    (store,) = json.loads(snapgate("fetch", *args, "--json", status=status).stdout)["stores"]
+    return store
+
+
+class Gateway(Process):
+    """`snapgate serve ROOT`, accepting connections at `url`."""
+
+    def __init__(self, root: Path, log: Path, *flags: str) -> None:
+        super().__init__([BINARY, "serve", root, "--listen=127.0.0.1:0", *flags], log)
+        try:
+            self.url = self.wait_for(
+                lambda: re.search(r"http://127\.0\.0\.1:\d+(?=\s)", self.output()), "its URL"
+            )[0]
+        except BaseException:
+            self.kill()
+            raise
+
+    def __enter__(self) -> "Gateway":
+        return self

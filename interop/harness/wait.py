@@ -1,0 +1,20 @@
+"""Polling with a deadline, so that no test sleeps for a fixed time."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+PATIENCE = 90.0
+"""Seconds. Generous, because several JVMs may be starting on a busy machine."""
+
+
+def wait_for(probe: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
+    """Return the first truthy result of `probe`."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds:.0f} s for {what}")
+        time.sleep(0.05)
+    return result
