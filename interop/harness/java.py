@@ -1,4 +1,4 @@
-"""Building the counter, and the JVM that runs it."""
+"""Building the Java programs, and the JVM that runs them."""
 
 import functools
 import subprocess
@@ -12,12 +12,16 @@ QUICK_JVM = ("-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare
 
 
 @functools.cache
-def counter_classpath(version: str) -> str:
-    """Build the counter against this version of JRaft, once a run."""
-    maven = ["mvn", "--batch-mode", "--quiet", f"--file={COUNTER}", f"-Djraft.version={version}"]
+def classpath(project: Path, version: str) -> str:
+    """Build a Maven project against this version of JRaft, once a run."""
+    maven = ["mvn", "--batch-mode", "--quiet", f"--file={project}", f"-Djraft.version={version}"]
     subprocess.run([*maven, "compile"], check=True)
-    built = COUNTER / "target" / version
+    built = project / "target" / version
     return f"{built}/classes:{built}/lib/*"
+
+
+def counter_classpath(version: str) -> str:
+    return classpath(COUNTER, version)
 
 
 def java(classpath: str, scratch: Path, jvm: tuple[str, ...] = QUICK_JVM) -> list[str]:
@@ -31,3 +35,9 @@ def java(classpath: str, scratch: Path, jvm: tuple[str, ...] = QUICK_JVM) -> lis
         "-cp",
         classpath,
     ]
+
+
+def discard_bulk(home: Path) -> None:
+    """pytest keeps recent directories, and RocksDB leaves its library and padded logs there."""
+    for bulky in [*home.glob("librocksdbjni*"), *home.glob("**/[0-9]*.log")]:
+        bulky.unlink()

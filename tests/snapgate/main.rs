@@ -19,6 +19,7 @@ mod network;
 mod opening;
 mod pins;
 mod reading;
+mod rheakv;
 mod startup;
 mod stores;
 mod throttle;

@@ -1,0 +1,157 @@
+package snapgate.rheakv;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.alipay.sofa.jraft.Status;
+import com.alipay.sofa.jraft.closure.SynchronizedClosure;
+import com.alipay.sofa.jraft.rhea.LeaderStateListener;
+import com.alipay.sofa.jraft.rhea.RegionEngine;
+import com.alipay.sofa.jraft.rhea.client.DefaultRheaKVStore;
+import com.alipay.sofa.jraft.rhea.options.MemoryDBOptions;
+import com.alipay.sofa.jraft.rhea.options.PlacementDriverOptions;
+import com.alipay.sofa.jraft.rhea.options.RegionEngineOptions;
+import com.alipay.sofa.jraft.rhea.options.RheaKVStoreOptions;
+import com.alipay.sofa.jraft.rhea.options.RocksDBOptions;
+import com.alipay.sofa.jraft.rhea.options.StoreEngineOptions;
+import com.alipay.sofa.jraft.rhea.storage.KVEntry;
+import com.alipay.sofa.jraft.rhea.storage.StorageType;
+import com.alipay.sofa.jraft.util.Endpoint;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.StringJoiner;
+import java.util.concurrent.CountDownLatch;
+
+/**
+ * A one-node RheaKV of three regions, with a fake placement driver. It prints {@code ready} once it
+ * leads them all, then answers each line of standard input with one line until the input ends:
+ *
+ * <pre>
+ * put KEY=VALUE...   ok
+ * scan               KEY=VALUE...
+ * snapshot           ok, once every region has published one
+ * </pre>
+ */
+public final class RheaNode {
+    /** Region n holds the keys from bound n - 1 up to bound n. Null is no bound. */
+    private static final String[] BOUNDS = {null, "h", "q", null};
+
+    private static final long TIMEOUT_MILLIS = 60_000;
+
+    private final DefaultRheaKVStore store = new DefaultRheaKVStore();
+
+    private RheaNode() {}
+
+    /** Takes a directory, a port, {@code RocksDB} or {@code Memory}, and {@code serial} or {@code parallel}. */
+    public static void main(String[] args) {
+        try {
+            RheaNode node = new RheaNode();
+            node.start(options(
+                    Path.of(args[0]),
+                    new Endpoint("127.0.0.1", Integer.parseInt(args[1])),
+                    StorageType.valueOf(args[2]),
+                    args[3].equals("parallel")));
+            System.out.println("ready");
+            BufferedReader input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+            for (String line = input.readLine(); line != null; line = input.readLine()) {
+                System.out.println(node.answer(List.of(line.split(" "))));
+            }
+        } catch (Exception e) {
+            e.printStackTrace();
+            // RheaKV's threads would keep the JVM alive.
+            System.exit(1);
+        }
+        System.exit(0);
+    }
+
+    private static RheaKVStoreOptions options(Path directory, Endpoint self, StorageType storage, boolean parallelZip) {
+        List<RegionEngineOptions> regions = new ArrayList<>();
+        for (int id = 1; id < BOUNDS.length; id++) {
+            RegionEngineOptions region = new RegionEngineOptions();
+            region.setRegionId((long) id);
+            region.setStartKey(BOUNDS[id - 1]);
+            region.setEndKey(BOUNDS[id]);
+            regions.add(region);
+        }
+        RocksDBOptions rocks = new RocksDBOptions();
+        rocks.setDbPath(directory.resolve("db").toString());
+
+        StoreEngineOptions engine = new StoreEngineOptions();
+        engine.setStorageType(storage);
+        engine.setRocksDBOptions(rocks);
+        engine.setMemoryDBOptions(new MemoryDBOptions());
+        engine.setRaftDataPath(directory.resolve("raft").toString());
+        engine.setServerAddress(self);
+        engine.setRegionEngineOptionsList(regions);
+
+        PlacementDriverOptions driver = new PlacementDriverOptions();
+        driver.setFake(true);
+
+        RheaKVStoreOptions options = new RheaKVStoreOptions();
+        options.setPlacementDriverOptions(driver);
+        options.setStoreEngineOptions(engine);
+        options.setInitialServerList(self.toString());
+        options.setUseParallelCompress(parallelZip);
+        options.setFutureTimeoutMillis(TIMEOUT_MILLIS);
+        return options;
+    }
+
+    private void start(RheaKVStoreOptions options) throws InterruptedException {
+        CountDownLatch led = new CountDownLatch(BOUNDS.length - 1);
+        for (long id = 1; id < BOUNDS.length; id++) {
+            store.addLeaderStateListener(id, new LeaderStateListener() {
+                @Override
+                public void onLeaderStart(long term) {
+                    led.countDown();
+                }
+
+                @Override
+                public void onLeaderStop(long term) {}
+            });
+        }
+        if (!store.init(options)) {
+            throw new IllegalStateException("RheaKV did not start");
+        }
+        led.await();
+    }
+
+    private String answer(List<String> words) throws InterruptedException {
+        return switch (words.get(0)) {
+            case "put" -> put(words.subList(1, words.size()));
+            case "scan" -> scan();
+            case "snapshot" -> snapshot();
+            default -> throw new IllegalArgumentException("unknown command " + words.get(0));
+        };
+    }
+
+    private String put(List<String> pairs) {
+        List<KVEntry> entries = new ArrayList<>();
+        for (String pair : pairs) {
+            String[] halves = pair.split("=", 2);
+            entries.add(new KVEntry(halves[0].getBytes(UTF_8), halves[1].getBytes(UTF_8)));
+        }
+        return store.bPut(entries) ? "ok" : "refused";
+    }
+
+    private String scan() {
+        StringJoiner pairs = new StringJoiner(" ");
+        for (KVEntry entry : store.bScan((byte[]) null, null)) {
+            pairs.add(new String(entry.getKey(), UTF_8) + "=" + new String(entry.getValue(), UTF_8));
+        }
+        return pairs.toString();
+    }
+
+    private String snapshot() throws InterruptedException {
+        for (RegionEngine region : store.getStoreEngine().getAllRegionEngines()) {
+            SynchronizedClosure done = new SynchronizedClosure();
+            region.getNode().snapshot(done);
+            Status status = done.await();
+            if (!status.isOk()) {
+                return status.toString();
+            }
+        }
+        return "ok";
+    }
+}
