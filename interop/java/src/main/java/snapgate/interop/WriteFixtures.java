@@ -4,12 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.alipay.sofa.jraft.entity.LocalFileMetaOutter.FileSource;
 import com.alipay.sofa.jraft.entity.LocalFileMetaOutter.LocalFileMeta;
-import com.alipay.sofa.jraft.entity.LocalStorageOutter.LocalSnapshotPbMeta;
 import com.alipay.sofa.jraft.entity.RaftOutter.SnapshotMeta;
-import com.alipay.sofa.jraft.option.RaftOptions;
-import com.alipay.sofa.jraft.storage.io.ProtoBufFile;
-import com.alipay.sofa.jraft.storage.snapshot.Snapshot;
-import com.alipay.sofa.jraft.storage.snapshot.SnapshotReader;
 import com.alipay.sofa.jraft.storage.snapshot.SnapshotWriter;
 import com.alipay.sofa.jraft.storage.snapshot.local.LocalSnapshotStorage;
 import com.alipay.sofa.jraft.util.CrcUtil;
@@ -24,9 +19,6 @@ import java.util.Random;
 public final class WriteFixtures {
     private static final List<String> COUNTER_PEERS =
             List.of("127.0.0.1:8081", "127.0.0.1:8082", "127.0.0.1:8083");
-
-    /** Leaves JRaft to write in {@code temp} inside the store, as a node does by default. */
-    private static final String DEFAULT_TEMP_PATH = null;
 
     /** A file of a snapshot; {@code meta} is null when the application gives none. */
     private record Entry(String name, byte[] content, LocalFileMeta meta) {}
@@ -91,10 +83,7 @@ public final class WriteFixtures {
             // JRaft keeps a published snapshot when given another of the same index.
             throw new IOException(store + " exists; remove it first");
         }
-        LocalSnapshotStorage storage = new LocalSnapshotStorage(store.toString(), DEFAULT_TEMP_PATH, new RaftOptions());
-        if (!storage.init(null)) {
-            throw new IOException("JRaft could not open " + store);
-        }
+        LocalSnapshotStorage storage = Stores.open(store);
         try (SnapshotWriter writer = storage.create()) {
             for (Entry entry : entries) {
                 Path file = Path.of(writer.getPath(), entry.name());
@@ -104,10 +93,6 @@ public final class WriteFixtures {
             }
             writer.saveMeta(meta);
         }
-        try (SnapshotReader reader = storage.open()) {
-            Path metaFile = Path.of(reader.getPath(), Snapshot.JRAFT_SNAPSHOT_META_FILE);
-            LocalSnapshotPbMeta loaded = new ProtoBufFile(metaFile.toString()).load();
-            Files.writeString(store.resolveSibling(store.getFileName() + ".txt"), loaded.toString());
-        }
+        Files.writeString(store.resolveSibling(store.getFileName() + ".txt"), Stores.metaText(storage));
     }
 }
