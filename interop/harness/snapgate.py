@@ -24,9 +24,8 @@ def snapgate(*args: str | Path, status: int = 0) -> subprocess.CompletedProcess[
 
 def fetch(*args: str | Path, status: int = 0) -> dict[str, Any]:
     """Fetch one store, and return its entry in the `--json` report."""
-    store: dict[str, Any]
     (store,) = json.loads(snapgate("fetch", *args, "--json", status=status).stdout)["stores"]
-    return store
+    return dict(store)
 
 
 class Gateway(Process):

@@ -28,7 +28,7 @@ public final class Main {
 
     private static void start(Flags flags) throws IOException {
         PeerId self = JRaftUtils.getPeerId(flags.required("address"));
-        int controlPort = Integer.parseInt(flags.required("control-port"));
+        int controlPort = flags.number("control-port", 0);
         Counter counter = new Counter(new Ballast(
                 flags.number("ballast-files", 0),
                 flags.number("ballast-bytes", 1 << 20),
