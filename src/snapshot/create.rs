@@ -22,7 +22,7 @@ pub enum CreateError {
     Unlistable(PathBuf),
     #[error("{} holds no files", .0.display())]
     NoFiles(PathBuf),
-    #[error("the meta file {0}")]
+    #[error("the meta file cannot be written")]
     Meta(#[from] MetaError),
     #[error("the store already has {0}, and a node keeps only its newest; give a higher --index")]
     NotNewest(DirName),

@@ -176,7 +176,10 @@ impl Search {
         }
         for (name, kind) in branches.iter() {
             if as_snapshot(directory, name, *kind).is_some() {
-                self.stores.insert(store.clone());
+                // A tar unpacks to `incoming`, and may have been cut short.
+                if !path.ends_with("/incoming") {
+                    self.stores.insert(store.clone());
+                }
             } else if *kind == FileType::Directory && depth < MAX_DEPTH && !name.contains(OURS) {
                 let path = format!("{path}/{name}");
                 match beneath::directory(directory, name) {

@@ -14,9 +14,9 @@ use super::{
 pub enum RestoreError {
     #[error(transparent)]
     Write(#[from] WriteError),
-    #[error("the backup's {0}")]
+    #[error("the backup cannot be used")]
     Backup(#[from] Error),
-    #[error("the rewritten meta file {0}")]
+    #[error("the meta file cannot be rewritten")]
     Meta(#[from] MetaError),
     #[error("there is no snapshot in {}", .0.display())]
     NoSnapshot(PathBuf),
