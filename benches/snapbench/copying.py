@@ -3,11 +3,14 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from .datasets import Dataset
+from .errors import BenchError
 from .lab import Lab
 from .process import Command, spawn
 from .proxy import Link, proxy
@@ -20,6 +23,8 @@ class Copy:
     milliseconds: float
     wire_bytes: int | None = None
     """Known only when the copy crossed a link."""
+    left_cached: float = 1
+    """The share of the source that was in the page cache when the copy ended."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Job:
     source: Dataset
     old: Dataset | None = None
     link: Link | None = None
+    cold: bool = False
+    """Whether the source starts outside the page cache."""
 
     @property
     def rounds(self) -> int:
@@ -45,22 +52,45 @@ class Job:
 
     def time_from(self, port: int, name: str, commands: Callable[[int], Sequence[Command]]) -> Copy:
         """Time a client of the server on `port`. `commands` is given the port to connect to."""
-        if self.link is None:
-            return self.time(name, commands(port))
-        with proxy(self.link, port) as wire:
-            return replace(self.time(name, commands(wire.port)), wire_bytes=wire.carried)
+        with self._route(port) as (near, carried):
+            return replace(self.time(name, commands(near)), wire_bytes=carried())
+
+    def time_call(
+        self, port: int, name: str, call: Callable[[int], None], *, rewrites_meta: bool
+    ) -> Copy:
+        """The same for a client that is already running."""
+        with self._route(port) as (near, carried):
+            copy = self._time(name, partial(call, near), rewrites_meta=rewrites_meta)
+            return replace(copy, wire_bytes=carried())
 
     def time(self, name: str, commands: Sequence[Command]) -> Copy:
+        def run_all() -> None:
+            for command in commands:
+                with spawn("copy", command, self.lab.scratch, core=None) as process:
+                    replace(process, name=name).finish(COPY_PATIENCE)
+
+        return self._time(name, run_all, rewrites_meta=False)
+
+    @contextmanager
+    def _route(self, port: int) -> Iterator[tuple[int, Callable[[], int | None]]]:
+        """The port by which to reach `port`, and a count of the bytes that crossed the link."""
+        if self.link is None:
+            yield port, lambda: None
+        else:
+            with proxy(self.link, port) as wire:
+                yield wire.port, lambda: wire.carried
+
+    def _time(self, name: str, copy: Callable[[], None], *, rewrites_meta: bool) -> Copy:
         self._prepare()
         start = time.perf_counter()
-        for command in commands:
-            with spawn("copy", command, self.lab.scratch, core=None) as process:
-                replace(process, name=name).finish(COPY_PATIENCE)
+        copy()
         seconds = time.perf_counter() - start
+        # Before the check, which reads the source.
+        left_cached = self.source.cached_share() if self.cold else 1
         for data in filter(None, (self.source, self.old)):
-            data.check_copy(self.store, name)
+            data.check_copy(self.store, name, rewrites_meta=rewrites_meta)
         shutil.rmtree(self.store)
-        return Copy(seconds * 1e3)
+        return Copy(seconds * 1e3, left_cached=left_cached)
 
     def _prepare(self) -> None:
         self.store.mkdir()
@@ -69,6 +99,11 @@ class Job:
             shutil.copytree(self.old.snapshot, self.store / self.old.snapshot.name)
         # Otherwise this copy's sync would pay for the last one's removal.
         os.sync()
-        self.source.warm()
+        if self.cold:
+            self.source.evict()
+            if self.source.cached_share() > 0.01:
+                raise BenchError(f"the source stays cached; is {self.lab.scratch} on a disk?")
+        else:
+            self.source.warm()
         if self.old:
             replace(self.old, store=self.store).warm()

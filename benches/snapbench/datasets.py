@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import struct
+import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,11 @@ MIB = 1 << 20
 META = "__raft_snapshot_meta"
 
 
+def size_text(size: int) -> str:
+    unit, name = (MIB, "MiB") if size >= MIB else (KIB, "KiB")
+    return f"{size / unit:g} {name}"
+
+
 @dataclass(frozen=True)
 class Shape:
     """Files of one size and kind. A data set mixes any number of shapes."""
@@ -25,8 +31,7 @@ class Shape:
     content: Content = noise
 
     def __str__(self) -> str:
-        unit, name = (MIB, "MiB") if self.file_size >= MIB else (KIB, "KiB")
-        return f"{self.files:,} \N{MULTIPLICATION SIGN} {self.file_size / unit:g} {name}"
+        return f"{self.files:,} \N{MULTIPLICATION SIGN} {size_text(self.file_size)}"
 
 
 SMALL_FILES = Shape(1000, 16 * KIB)
@@ -66,13 +71,22 @@ class Dataset:
                     while os.sendfile(sink.fileno(), file.fileno(), None, 1 << 30):
                         pass
 
-    def check_copy(self, store: Path, maker: str) -> None:
-        """Fail unless `store` has this snapshot, byte for byte and with nothing added."""
+    def cached_share(self) -> float:
+        """How much of the files is in the page cache, from 0 to 1."""
+        command = ["fincore", "--bytes", "--noheadings", "--output=RES,SIZE", *self.names]
+        columns = subprocess.check_output(command, cwd=self.snapshot).split()
+        return sum(map(int, columns[::2])) / sum(map(int, columns[1::2]))
+
+    def check_copy(self, store: Path, maker: str, *, rewrites_meta: bool) -> None:
+        """Fail unless `store` has this snapshot, byte for byte and with nothing added.
+
+        JRaft writes the meta anew, with its files in another order, so those bytes can differ.
+        """
         copy = store / self.snapshot.name
         found = {path.name for path in copy.glob("*")}
         if odd := found.symmetric_difference(self.entries):
             raise BenchError(f"{maker} lost or added {len(odd)} files, such as {min(odd)}")
-        for name in self.entries:
+        for name in self.names if rewrites_meta else self.entries:
             if not _same_bytes(self.snapshot / name, copy / name):
                 raise BenchError(f"{maker} left the wrong bytes in {copy.name}/{name}")
 

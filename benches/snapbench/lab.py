@@ -22,6 +22,11 @@ class Lab:
     client_core: int
     _datasets: dict[tuple[Shape, ...], Dataset] = field(default_factory=dict)
 
+    @property
+    def long_rounds(self) -> int:
+        """How many samples to take where one lasts many seconds."""
+        return 1 if self.quick else 3
+
     def directory(self, label: str) -> Path:
         """A new, empty directory that is removed when the run ends."""
         return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.scratch))

@@ -40,7 +40,7 @@ class Row:
     work: str
     unit: str
     samples: Sequence[float]
-    target: Target
+    target: Target | None
     peer: Series | None = None
 
     @property
@@ -52,18 +52,22 @@ class Row:
         return self.figure / self.peer.figure if self.peer else None
 
     @property
-    def met(self) -> bool:
+    def met(self) -> bool | None:
+        if self.target is None:
+            return None
         judged = self.figure if self.ratio is None else self.ratio
         return bool(RELATIONS[self.target.relation](judged, self.target.bound))
 
     def cells(self) -> list[str]:
-        target = f"{self.target.relation} {self.target.bound:.3g}"
+        comparison = verdict = ["", ""]
         if self.peer:
             peer = f"{self.peer.name} {self._show(self.peer.figure)}"
-            comparison = [peer, f"{self.ratio:.3f}{TIMES}", target + TIMES]
-        else:
-            comparison = ["", "", f"{target} {self.unit}"]
-        return [self.work, self._show(self.figure), *comparison, "met" if self.met else "missed"]
+            comparison = [peer, f"{self.ratio:.3f}{TIMES}"]
+        if self.target:
+            unit = TIMES if self.peer else f" {self.unit}"
+            target = f"{self.target.relation} {self.target.bound:.3g}{unit}"
+            verdict = [target, "met" if self.met else "missed"]
+        return [self.work, self._show(self.figure), *comparison, *verdict]
 
     def _show(self, value: float) -> str:
         return f"{value:,.{0 if value >= 100 else 2}f} {self.unit}"

@@ -1,0 +1,60 @@
+"""JRaft's own snapshot copier as a contender, by way of the program in benches/jraft."""
+
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+
+from .copiers import Copier, Sampler
+from .copying import COPY_PATIENCE, Job
+from .datasets import KIB, MIB, Shape, size_text
+from .process import Process, run, spawn
+from .servers import HOST
+from .tools import JAVA, MAVEN, REPOSITORY
+
+PROJECT = REPOSITORY / "benches" / "jraft"
+WARM_UP = (Shape(2, 32 * MIB), Shape(300, 16 * KIB))
+
+
+def jraft(request_size: int | None = None) -> Copier:
+    """With default settings, or tuned to move `request_size` bytes a request."""
+    # The request size alone makes it slower: the server's buffer grows a KiB at a time.
+    settings = ("maxByteCountPerRpc", "jraft.byte_buf.size") if request_size else ()
+    flags = [f"-D{setting}={request_size}" for setting in settings]
+
+    @contextmanager
+    def start(job: Job) -> Iterator[Sampler]:
+        command = ["java", *flags, "-cp", _class_path(), "snapgate.bench.Copier"]
+        with spawn("JRaft", command, job.lab.directory("jraft"), core=None) as jvm:
+
+            def ports() -> list[tuple[str, str]]:
+                return re.findall(r"ports (\d+) (\d+)\.", jvm.output())
+
+            jvm.wait_until(ports, "printed its ports")
+            files, control = map(int, ports()[0])
+
+            def sampler(of: Job) -> Sampler:
+                copy = partial(_copy, jvm, control, of)
+                return partial(of.time_call, files, "JRaft", copy, rewrites_meta=True)
+
+            sampler(Job(job.lab, job.lab.dataset(*WARM_UP)))()
+            yield sampler(job)
+
+    tuning = f"tuned to {size_text(request_size)}" if request_size else "default"
+    return Copier(f"JRaft, {tuning}:", start, (JAVA, MAVEN))
+
+
+def _copy(jvm: Process, control: int, job: Job, port: int) -> None:
+    with suppress(OSError), socket.create_connection((HOST, control), COPY_PATIENCE) as caller:
+        caller.sendall(f"{job.source.store}\n{job.store}\n{port}\n".encode())
+        if caller.recv(2, socket.MSG_WAITALL) == b"ok":
+            return
+    raise jvm.failure("did not finish its copy")
+
+
+@cache
+def _class_path() -> str:
+    run(["mvn", "--batch-mode", "--quiet", "compile"], cwd=PROJECT)
+    target = PROJECT / "target"
+    return f"{target / 'classes'}:{(target / 'classpath').read_text().strip()}"

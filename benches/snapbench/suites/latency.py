@@ -1,0 +1,106 @@
+"""What a copy from the leader costs a client that sends it one write after another."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from statistics import quantiles
+
+from harness.cluster import Cluster
+from harness.node import Node
+
+from ..case import Case
+from ..copiers import fetch_command
+from ..copying import COPY_PATIENCE, Job
+from ..datasets import MIB
+from ..lab import Lab
+from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster, snapshot_of
+from ..process import spawn
+from ..report import Row, Series
+from ..sampling import interleave
+from ..servers import snapgate
+
+WARM_UP_SECONDS = 8
+IDLE_SECONDS = 1.5
+THROTTLE = 100 * MIB
+# One is over too soon for a 99th percentile.
+UNTHROTTLED_FETCHES = 3
+
+
+def measure(lab: Lab) -> list[Row]:
+    with live_cluster(lab) as cluster:
+        leader = cluster.leader()
+        job = Job(lab, snapshot_of(leader))
+        job.source.warm()
+        _idle(leader, WARM_UP_SECONDS)
+        phases: list[Callable[[], list[float]]] = [
+            partial(_idle, leader, IDLE_SECONDS),
+            partial(_install, leader, cluster),
+            lambda: [ms for _ in range(UNTHROTTLED_FETCHES) for ms in _fetch(leader, job, "off")],
+            partial(_fetch, leader, job, str(THROTTLE)),
+        ]
+        rounds = interleave(phases, lab.long_rounds)
+    idle, install, full, throttled = (list(chain(*phase)) for phase in rounds)
+
+    def percentile(rank: int, writes: list[float]) -> list[float]:
+        return [quantiles(writes, n=100, method="inclusive")[rank - 1]]
+
+    return [
+        Row(
+            f"Write p{rank} during {fetch} of {BALLAST} ({len(ours):,} writes)",
+            "ms",
+            percentile(rank, ours),
+            None,
+            Series(f"{name} ({len(theirs):,} writes):", percentile(rank, theirs)),
+        )
+        for fetch, ours in (("a fetch", full), (f"a {THROTTLE // MIB} MiB/s fetch", throttled))
+        for rank in (50, 99)
+        for name, theirs in (("idle", idle), ("JRaft's install", install))
+    ]
+
+
+def _writes_until(leader: Node, done: Callable[[], bool]) -> list[float]:
+    """Milliseconds until each write is acknowledged."""
+    latencies = []
+    while not done():
+        start = time.perf_counter()
+        leader.increment()
+        latencies.append((time.perf_counter() - start) * 1e3)
+    return latencies
+
+
+def _idle(leader: Node, seconds: float) -> list[float]:
+    end = time.monotonic() + seconds
+    return _writes_until(leader, lambda: time.monotonic() > end)
+
+
+def _install(leader: Node, cluster: Cluster) -> list[float]:
+    """Only the transfer counts, as for a fetch: not the JVM's start, nor loading the snapshot."""
+    with joiner(cluster, seeded=False) as node, ThreadPoolExecutor(1) as operator:
+        node.start()
+        added = operator.submit(cluster.add, node)
+        latencies = _writes_until(
+            leader, lambda: added.done() or any(node.store.glob("snapshot_*"))
+        )
+        added.result()
+    return latencies
+
+
+def _fetch(leader: Node, job: Job, throttle: str) -> list[float]:
+    with snapgate(job.lab, job.source, None, ["--throttle", throttle]) as gateway:
+        command = fetch_command(job, gateway.port)
+        with spawn("fetch", command, job.lab.scratch, core=None) as fetch:
+            with ThreadPoolExecutor(1) as waiter:
+                finished = waiter.submit(fetch.finish, COPY_PATIENCE)
+                latencies = _writes_until(leader, finished.done)
+            finished.result()
+    job.source.check_copy(job.store, "snapgate", rewrites_meta=False)
+    shutil.rmtree(job.store)
+    os.sync()
+    return latencies
+
+
+CASES = [Case("cluster/latency", measure, TOOLS)]
