@@ -50,6 +50,7 @@ pub struct OnDisk {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FileEntry {
+    #[serde(deserialize_with = "already_clean")]
     pub name: FileName,
     pub size: Option<u64>,
     /// The bytes of disk that a sparse file takes.
@@ -213,4 +214,17 @@ impl Entry {
             Self::Whole,
         )
     }
+}
+
+/// A gateway cleans its names, so one that needs cleaning is no gateway's.
+fn already_clean<'de, D: serde::Deserializer<'de>>(from: D) -> Result<FileName, D::Error> {
+    use serde::de::Error;
+    let text = String::deserialize(from)?;
+    let name: FileName = text.parse().map_err(Error::custom)?;
+    let unclean = || {
+        Error::custom(format_args!(
+            "the name {text:?} is not a clean relative path"
+        ))
+    };
+    (name.as_str() == text).then_some(name).ok_or_else(unclean)
 }

@@ -109,7 +109,7 @@ pub fn differences(
         .collect();
     let differing = compare(&suspects)?;
     let files = files().filter(|(file, _)| !pairs.contains_key(file) || differing.contains(file));
-    let meta = (local.meta.framed != lease.meta.framed).then(FileName::meta);
+    let meta = (local.meta.framed != lease.meta()?.framed).then(FileName::meta);
     Ok(meta
         .into_iter()
         .chain(files.map(|(_, remote)| remote.name.clone()))

@@ -12,7 +12,7 @@ const FAST_LINK: f64 = 600e6;
 const GAIN: f64 = 1.08;
 /// Every so many requests another level is tried again, for files and links change.
 const RETRY_EVERY: usize = 12;
-const TRIAL_BYTES: u64 = 1 << 20;
+const TRIAL_BYTES: u64 = 2 << 20;
 /// Requests stay this short, so that a wrong choice is soon found out.
 const BETWEEN_TRIALS: u64 = 16 << 20;
 /// Less than this says more about latency than about rate.

@@ -1,22 +1,17 @@
 //! One attempt at making the staging directory match a manifest.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{HashMap, HashSet};
 
 use super::{
-    Error, Source,
+    Error,
     fill::{Filler, Helper, Target},
     lease::Lease,
     link::{Kin, Older},
     schedule::Schedule,
     session::{Attempt, Tally},
+    store::Offer,
 };
-use crate::{
-    digest::Grain,
-    snapshot::{Staging, StoreName},
-};
+use crate::{digest::Grain, snapshot::Staging};
 
 /// A smaller copy is over before a second source could help.
 const WORTH_SHARING: u64 = 2 << 20;
@@ -31,8 +26,8 @@ pub struct Copy<'a> {
 }
 
 impl Copy<'_> {
-    /// `others` are the sources that may share the load, with their names for the store.
-    pub fn run(&self, others: &[(Arc<Source>, StoreName)]) -> Result<(), Error> {
+    /// `others` may share the load.
+    pub fn run(&self, others: &[Offer]) -> Result<(), Error> {
         let Self { lease, staging, .. } = *self;
         let left = staging.arrange(lease.files.iter().map(|file| (&file.name, file.mode)))?;
         let kin = self
@@ -79,7 +74,7 @@ impl Copy<'_> {
         let others = if needed < WORTH_SHARING { &[] } else { others };
         let helpers: Vec<_> = others
             .iter()
-            .map(|(source, store)| Helper::new(source, store))
+            .map(|offer| Helper::new(&offer.source, &offer.snapshot.store))
             .collect();
         Schedule::new(files.map(whole)).run(&lease.source().session, |thread| {
             let helper = (thread % (helpers.len() + 1))

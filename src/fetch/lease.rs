@@ -1,7 +1,8 @@
 //! A reader on a gateway: kept alive while we work, and released when we are done.
 
 use std::{
-    sync::{Arc, mpsc},
+    fmt::Display,
+    sync::{Arc, Once, mpsc},
     thread,
     time::Duration,
 };
@@ -12,7 +13,7 @@ use super::{Error, Source, connection::Answer, error::Trouble};
 use crate::{
     api::{self, BlockRange, Description, FileEntry, Manifest, Open, Wanted},
     digest::{Block, Hash},
-    snapshot::{FileName, MAX_META_BYTES, META_FILE, Meta},
+    snapshot::{FileName, MAX_FILES, MAX_META_BYTES, META_FILE, Meta},
 };
 
 /// Ranges in one request, which keeps its body under the gateway's limit.
@@ -22,7 +23,7 @@ const MAX_BYTES: u64 = 1 << 50;
 
 pub struct Lease {
     pub snapshot: Description,
-    pub meta: Meta,
+    meta_blake3: String,
     pub files: Vec<Remote>,
     pub directory_mode: u32,
     pub meta_mode: u32,
@@ -45,6 +46,7 @@ struct Reader {
     id: String,
     /// Dropping it ends the thread that renews the lease.
     _alive: mpsc::Sender<()>,
+    released: Once,
 }
 
 impl Lease {
@@ -61,24 +63,15 @@ impl Lease {
             .on_disk
             .clone()
             .ok_or_else(|| invalid("lacks the meta's hash"))?;
-        let path = format!("/files/{}/{META_FILE}", reader.id);
-        let framed = reader.source.send(Method::GET, &path, None::<&()>)?;
-        let framed = framed.bytes(MAX_META_BYTES as usize)?;
-        if blake3::hash(&framed).to_hex().as_str() != on_disk.meta_blake3 {
-            return Err(source.failed(Trouble::Damaged(META_FILE.into())));
-        }
-        let meta = Meta::parse(framed.into());
-        let meta =
-            meta.map_err(|fault| source.failed(Trouble::Broken(format!("its meta file {fault}"))))?;
-
         let snapshot = manifest.snapshot;
         let files = snapshot.files.iter().flatten().map(Remote::of);
         let files: Vec<_> = files
             .collect::<Option<_>>()
             .ok_or_else(|| invalid("lacks a size"))?;
-        let listed = meta.files.iter().map(|listed| &listed.name);
-        if !listed.eq(files.iter().map(|file| &file.name)) || meta.log_id != snapshot.log_id() {
-            return Err(invalid("disagrees with its meta file"));
+        if files.len() > MAX_FILES {
+            return Err(invalid(&format!(
+                "lists more than the limit of {MAX_FILES} files"
+            )));
         }
         if files
             .iter()
@@ -90,13 +83,39 @@ impl Lease {
         let (directory_mode, meta_mode) = (on_disk.directory_mode.0, on_disk.meta_mode.0);
         Ok(Self {
             snapshot,
-            meta,
+            meta_blake3: on_disk.meta_blake3,
             files,
             directory_mode,
             meta_mode,
             group: on_disk.group,
             reader,
         })
+    }
+
+    /// Gets the meta file, and checks it and the manifest against each other.
+    pub fn meta(&self) -> Result<Meta, Error> {
+        let source = self.source();
+        let path = format!("/files/{}/{META_FILE}", self.reader.id);
+        let framed = source
+            .send(Method::GET, &path, None::<&()>)?
+            .bytes(MAX_META_BYTES as usize)?;
+        if blake3::hash(&framed).to_hex().as_str() != self.meta_blake3 {
+            return Err(source.failed(Trouble::Damaged(META_FILE.into())));
+        }
+        let broken =
+            |fault: &dyn Display| source.failed(Trouble::Broken(format!("its meta file {fault}")));
+        let meta = Meta::parse(framed.into()).map_err(|fault| broken(&fault))?;
+        let listed = meta.files.iter().map(|listed| &listed.name);
+        let agrees = listed.eq(self.files.iter().map(|file| &file.name))
+            && meta.log_id == self.snapshot.log_id();
+        agrees
+            .then_some(meta)
+            .ok_or_else(|| broken(&"disagrees with its manifest"))
+    }
+
+    /// Releases the reader now, and not when the lease is dropped.
+    pub fn release(&self) {
+        self.reader.release();
     }
 
     /// Another group than the source's gets only what the source grants to everyone.
@@ -186,13 +205,20 @@ impl Reader {
             source,
             id,
             _alive: alive,
+            released: Once::new(),
         }
+    }
+
+    fn release(&self) {
+        self.released.call_once(|| {
+            self.source
+                .nudge(Method::DELETE, &format!("/readers/{}", self.id));
+        });
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.source
-            .nudge(Method::DELETE, &format!("/readers/{}", self.id));
+        self.release();
     }
 }

@@ -14,6 +14,7 @@ mod copy;
 mod download;
 mod error;
 mod fill;
+mod install;
 mod lease;
 mod link;
 mod options;

@@ -101,7 +101,7 @@ impl Schedule {
         );
         let failure = Mutex::new(None);
         let work = |own| {
-            let (mut worker, mut bytes) = (hire(own), TASK_BYTES.start);
+            let (mut worker, mut bytes) = (hire(own), 2 * TASK_BYTES.start);
             let next = |bytes| self.take(&mut stretches.lock(), own, bytes);
             while let Some(task) = next(bytes) {
                 let started = Instant::now();

@@ -74,7 +74,7 @@ impl Source {
             index: Some(brief.directory.index()),
         };
         let lease = Lease::open(self, &which)?;
-        Ok((lease.snapshot.clone(), lease.meta.clone()))
+        Ok((lease.snapshot.clone(), lease.meta()?))
     }
 
     pub(super) fn send(

@@ -1,8 +1,7 @@
-//! Bringing one store up to date: choosing a source, trying again, and publishing.
+//! Bringing one store up to date: choosing a source, trying again, and catching up.
 
 use std::{
     collections::VecDeque,
-    fs::File,
     path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Instant,
@@ -10,16 +9,13 @@ use std::{
 
 use super::{
     Error, Options, Outcome, Session, Source, Status,
-    copy::Copy,
     error::Trouble,
-    lease::Lease,
-    link::Older,
-    outcome::Held,
+    install::{Installer, Round},
     refusal::{self, Holdings},
-    session::{Attempt, Tally},
+    session::Tally,
 };
 use crate::{
-    api::{Description, Entry, Open},
+    api::Description,
     snapshot::{Destination, Store, StoreName},
 };
 
@@ -90,7 +86,8 @@ impl Job {
 
         let offered_size = best.snapshot.size;
         let destination = Destination::lock(&self.path)?;
-        let run = Run {
+        let run = Installer {
+            name: &self.name.clone(),
             session,
             options,
             tally,
@@ -127,51 +124,36 @@ impl Job {
         }
     }
 
-    fn catch_up(&mut self, run: &Run<'_>) -> Result<Outcome, Error> {
-        let mut outcome = self.persevere(run)?;
+    fn catch_up(&mut self, run: &Installer<'_>) -> Result<Outcome, Error> {
+        let mut last = self.persevere(run)?;
         for _ in 1..ROUNDS {
-            let Some(held) = outcome
-                .snapshot
-                .as_ref()
-                .filter(|_| outcome.status == Status::Installed)
-            else {
-                break;
-            };
-            // The source that has just served is first; the others may be the ones that failed.
-            let Offer { source, snapshot } = &self.offers[0];
-            let newest = source
-                .list(Some(&snapshot.store))
-                .ok()
-                .and_then(|mut all| all.pop());
-            if !matches!(newest, Some(Entry::Whole(it)) if it.last_included_index > held.last_included_index)
-            {
+            if !last.is_behind {
                 break;
             }
             match self.persevere(run) {
-                Ok(newer) if newer.status == Status::Installed => outcome = newer,
+                Ok(round) if round.outcome.status == Status::Installed => last = round,
                 Ok(_) => break,
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(error) => {
                     run.session.notice(format_args!(
-                        "{}: keeping {}: {error}",
-                        self.name,
-                        held.path.display()
+                        "{}: cannot go on to the newer snapshot: {error}",
+                        self.name
                     ));
                     break;
                 }
             }
         }
-        Ok(outcome)
+        Ok(last.outcome)
     }
 
     /// Tries the sources in turn. Each attempt starts from what the last one left in staging.
-    fn persevere(&mut self, run: &Run<'_>) -> Result<Outcome, Error> {
+    fn persevere(&mut self, run: &Installer<'_>) -> Result<Round, Error> {
         let mut patience = run.session.patience(run.session.transport.timeout);
         let mut offers = VecDeque::from(std::mem::take(&mut self.offers));
         let (mut attempts, mut failures, mut damaged) = (0, 0, 0);
         loop {
             let before = run.tally.downloaded.load(Relaxed);
-            let error = match self.attempt(run, offers.make_contiguous()) {
+            let error = match run.attempt(offers.make_contiguous()) {
                 Err(error @ Error::Source { .. }) => error,
                 outcome => {
                     self.offers = offers.into();
@@ -211,74 +193,4 @@ impl Job {
             }
         }
     }
-
-    /// Copies the first offer's snapshot, with the others' help.
-    fn attempt(&self, run: &Run<'_>, offers: &[Offer]) -> Result<Outcome, Error> {
-        let Run {
-            session,
-            options,
-            tally,
-            destination,
-        } = *run;
-        let which = Open {
-            store: Some(offers[0].snapshot.store.clone()),
-            index: None,
-        };
-        let mut lease = Lease::open(&offers[0].source, &which)?;
-        lease.hand_to_group(destination.group());
-        let holdings = Holdings::of(Some(&destination.store))?;
-        let older =
-            match refusal::judge(&self.name, &self.path, holdings, &lease.snapshot, options)? {
-                Err(nothing_to_copy) => return Ok(nothing_to_copy),
-                Ok(older) => older.map(|it| {
-                    Older::new(
-                        destination.store.open(&it.directory)?,
-                        self.path.join(&it.directory),
-                    )
-                }),
-            };
-        let older = older.transpose()?;
-
-        let staging = destination.staging(lease.directory_mode)?;
-        let others = offers[1..]
-            .iter()
-            .map(|offer| (offer.source.clone(), offer.snapshot.store.clone()));
-        let attempt = Attempt::new(&session.progress, lease.size());
-        let copy = Copy {
-            lease: &lease,
-            staging: &staging,
-            older: older.as_ref(),
-            tally,
-            attempt,
-        };
-        copy.run(&others.collect::<Vec<_>>())?;
-        drop(copy);
-        for listed in &lease.meta.files {
-            let checked = listed.check(|| File::open(staging.path.join(&listed.name)));
-            let damaged =
-                |problem| Trouble::Broken(format!("{}{problem}", lease.snapshot.directory));
-            checked.map_err(|problem| lease.source().failed(damaged(problem)))?;
-        }
-        staging.seal(&lease.meta, lease.meta_mode)?;
-        // The node may have been started meanwhile.
-        refusal::check_node(&self.path, options)?;
-        let mut outcome = Outcome::new(&self.name, Status::Installed);
-        outcome.snapshot = Some(Held {
-            path: staging.publish(&lease.snapshot.directory)?,
-            last_included_index: lease.meta.log_id.index,
-            last_included_term: lease.meta.log_id.term,
-            files: lease.files.len(),
-            bytes: lease.size(),
-        });
-        Ok(outcome)
-    }
-}
-
-/// What every attempt on a locked store needs.
-#[derive(Clone, Copy)]
-struct Run<'a> {
-    session: &'a Session,
-    options: &'a Options,
-    tally: &'a Tally,
-    destination: &'a Destination,
 }

@@ -79,7 +79,7 @@ pub enum MetaError {
 }
 
 /// One entry of the file table.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Listed {
     pub name: FileName,
     pub reference: bool,
@@ -87,7 +87,7 @@ pub struct Listed {
     pub user_meta: Option<Vec<u8>>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Meta {
     /// The whole file.
     pub framed: Bytes,

@@ -24,7 +24,7 @@ pub use destination::{Destination, WriteError};
 pub use discover::Root;
 pub use error::{Error, Problem};
 pub use identity::{Identity, Stat};
-pub use meta::{Format, LogId, MAX_META_BYTES, META_FILE, Meta};
+pub use meta::{Format, LogId, MAX_FILES, MAX_META_BYTES, META_FILE, Meta};
 pub use name::{DirName, FileName, StoreName};
 pub use node::Node;
 pub use open::{Snapshot, Summary};

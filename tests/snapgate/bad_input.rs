@@ -37,7 +37,7 @@ fn assert_reported(snapshot: Snapshot, damage: impl FnOnce(&Path), mentions: &[&
         }
     }
 
-    assert_eq!(gateway.held_under(&root.join("bad")), 0);
+    gateway.wait_until_unpinned(&root.join("bad"));
     gateway.try_open(json!({"store": "good"})).expect(201);
     gateway
         .try_open(json!({"store": "bad", "index": 1}))

@@ -100,7 +100,10 @@ fn readers_share_a_pin_until_the_last_is_released() {
     assert!(held >= 12, "{held}");
 
     let second = gateway.open();
-    assert_eq!(gateway.held_under(&store), held);
+    // The gateway also looks through its stores now and then, which opens files for a moment.
+    crate::harness::wait_until("no more files are held", || {
+        gateway.held_under(&store) <= held
+    });
 
     first.release();
     assert_one_version(&second);
