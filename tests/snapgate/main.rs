@@ -5,6 +5,7 @@
 mod harness;
 
 mod access;
+mod application_checksums;
 mod archive;
 mod bad_input;
 mod changed_files;
@@ -19,6 +20,7 @@ mod network;
 mod opening;
 mod pins;
 mod reading;
+mod restore;
 mod rheakv;
 mod startup;
 mod stores;

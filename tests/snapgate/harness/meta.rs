@@ -23,16 +23,16 @@ impl Framing {
     }
 }
 
-/// A bare `LocalSnapshotPbMeta`.
-pub fn message(index: u64, term: u64, peers: &[String], names: &[String]) -> Vec<u8> {
+/// A bare `LocalSnapshotPbMeta`. `more` ends its `SnapshotMeta`, and `files` are encoded entries.
+pub fn message(index: u64, term: u64, peers: &[String], more: &[u8], files: &[Vec<u8>]) -> Vec<u8> {
     let mut position = [number(1, index), number(2, term)].concat();
     for peer in peers {
         position.extend(delimited(3, peer.as_bytes()));
     }
+    position.extend(more);
     let mut message = delimited(1, &position);
-    for name in names {
-        let file = [delimited(1, name.as_bytes()), delimited(2, b"")].concat();
-        message.extend(delimited(2, &file));
+    for file in files {
+        message.extend(delimited(2, file));
     }
     // Forks add fields. A gateway that re-encoded the meta would lose this one.
     message.extend(delimited(15, b"a fork's field"));
@@ -43,11 +43,11 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
     [&u32::try_from(bytes.len()).unwrap().to_be_bytes(), bytes].concat()
 }
 
-fn number(field: u64, value: u64) -> Vec<u8> {
+pub fn number(field: u64, value: u64) -> Vec<u8> {
     [varint(field << 3), varint(value)].concat()
 }
 
-fn delimited(field: u64, bytes: &[u8]) -> Vec<u8> {
+pub fn delimited(field: u64, bytes: &[u8]) -> Vec<u8> {
     [
         &varint((field << 3) | 2),
         &varint(bytes.len() as u64),

@@ -14,7 +14,7 @@ pub use client::{Answer, Call};
 pub use data::{KIB, MIB, assert_same_bytes, assert_same_tree, fixture, read_tree, seeded};
 pub use fetch::{Fetch, Fetched, STAGING, assert_holds, entries, fetch};
 pub use gateway::{Gateway, Reader};
-pub use meta::Framing;
+pub use meta::{Framing, delimited, number};
 pub use process::{Finished, Process, bash, run, snapgate};
 pub use proxy::{Fault, Proxy, Route};
 pub use store::{META, Scratch, Snapshot, rotate};

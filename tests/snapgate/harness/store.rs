@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::data::read_tree;
-use super::meta::{self, Framing};
+use super::meta::{self, Framing, delimited};
 
 pub const META: &str = "__raft_snapshot_meta";
 
@@ -41,8 +41,10 @@ pub struct Snapshot {
     pub index: u64,
     pub term: u64,
     pub peers: Vec<String>,
+    /// Encoded fields of the `SnapshotMeta` that follow the peers.
+    pub more_fields: Vec<u8>,
     framing: Framing,
-    listed: Vec<String>,
+    listed: Vec<Vec<u8>>,
     contents: Vec<(String, Vec<u8>)>,
 }
 
@@ -52,6 +54,7 @@ impl Snapshot {
             index,
             term: 1,
             peers: vec!["127.0.0.1:8081".into(), "127.0.0.1:8082".into()],
+            more_fields: Vec::new(),
             framing: Framing::Jraft,
             listed: Vec::new(),
             contents: Vec::new(),
@@ -73,8 +76,14 @@ impl Snapshot {
     }
 
     /// Names a file in the meta without writing it.
-    pub fn listing(mut self, name: &str) -> Self {
-        self.listed.push(name.into());
+    pub fn listing(self, name: &str) -> Self {
+        self.listing_with(name, &delimited(2, b""))
+    }
+
+    /// The same, with the encoded fields that follow the name in the file's entry.
+    pub fn listing_with(mut self, name: &str, fields: &[u8]) -> Self {
+        self.listed
+            .push([&delimited(1, name.as_bytes()), fields].concat());
         self
     }
 
@@ -86,7 +95,13 @@ impl Snapshot {
 
     /// The meta without its framing.
     pub fn message(&self) -> Vec<u8> {
-        meta::message(self.index, self.term, &self.peers, &self.listed)
+        meta::message(
+            self.index,
+            self.term,
+            &self.peers,
+            &self.more_fields,
+            &self.listed,
+        )
     }
 
     pub fn meta_file(&self) -> Vec<u8> {

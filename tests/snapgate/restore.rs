@@ -1,0 +1,279 @@
+//! `snapgate restore`. That real nodes start from its output is shown in `interop/`.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const NEW_PEERS: &str = "10.0.0.1:9001,10.0.0.2:9002";
+
+fn restore(backup: &Path, dest: &Path, flags: &[&str]) -> Finished {
+    run(snapgate(&["restore"]).arg(backup).arg(dest).args(flags))
+}
+
+fn only_snapshot(path: &Path) -> Value {
+    let report = run(snapgate(&["inspect", "--json"]).arg(path));
+    let mut snapshots = report.succeeded().json()["snapshots"].take();
+    assert_eq!(snapshots.as_array().unwrap().len(), 1, "{snapshots}");
+    snapshots[0].take()
+}
+
+/// Asserts that a restore fails with `mention` and changes no file under `node`.
+#[track_caller]
+fn assert_refused(backup: &Path, node: &Path, dest: &str, flags: &[&str], mention: &str) {
+    let before = read_tree(node);
+    let finished = restore(backup, &node.join(dest), flags);
+    assert_ne!(finished.code, Some(0), "{finished:#?}");
+    assert!(finished.stderr.contains(mention), "{finished:#?}");
+    assert_eq!(read_tree(node), before);
+}
+
+/// Has every field that the libraries define for a file, and a fork's at each of the four levels.
+fn forked(term: u64) -> Snapshot {
+    let file_meta = [
+        delimited(1, b"\x00\xffuser"),
+        number(2, 1),
+        delimited(3, b"the application's own"),
+        delimited(9, b"in a file's meta"),
+    ];
+    let entry = [delimited(2, &file_meta.concat()), number(7, 300)];
+    let mut snapshot = Snapshot::new(40)
+        .listing_with("/db//000042.sst", &entry.concat())
+        .unlisted("db/000042.sst", seeded(1, MIB + 1))
+        .listing_with("no meta", b"")
+        .unlisted("no meta", "");
+    snapshot.term = term;
+    snapshot.more_fields = delimited(12, b"in the snapshot's meta");
+    snapshot
+}
+
+/// Restores `original`, and asserts that the result is `expected` to the byte.
+#[track_caller]
+fn assert_becomes(original: &Snapshot, flags: &[&str], expected: &Snapshot) {
+    let (backup, dest, model) = (Scratch::new(), Scratch::new(), Scratch::new());
+    original.publish(&backup);
+    let before = read_tree(&backup);
+    restore(&backup, &dest, flags).succeeded();
+    assert_holds(&dest, &[&expected.publish(&model)]);
+    assert!(read_tree(&backup) == before, "the backup changed");
+}
+
+/// New peers are written after the fields that are kept.
+fn with_new_peers(mut snapshot: Snapshot) -> Snapshot {
+    snapshot.peers.clear();
+    for peer in NEW_PEERS.split(',') {
+        snapshot.more_fields.extend(delimited(3, peer.as_bytes()));
+    }
+    snapshot
+}
+
+fn tree_of(stores: &[&str]) -> Scratch {
+    let tree = Scratch::new();
+    for store in stores {
+        Snapshot::of_data(4, store).publish(&tree.join(store));
+    }
+    tree
+}
+
+#[test]
+fn a_jraft_term_becomes_one_and_no_other_byte_changes() {
+    // A term of two bytes, so that every length around it changes too.
+    assert_becomes(&forked(300), &[], &forked(1));
+}
+
+#[test]
+fn new_peers_keep_the_file_table_and_unknown_fields() {
+    assert_becomes(
+        &forked(7),
+        &["--peers", NEW_PEERS],
+        &with_new_peers(forked(1)),
+    );
+}
+
+#[test]
+fn braft_keeps_its_term_framing_and_directory_name() {
+    let braft = forked(7).framed(Framing::Braft);
+    assert_becomes(&braft, &[], &braft);
+    assert_becomes(
+        &braft,
+        &["--peers", NEW_PEERS],
+        &with_new_peers(braft.clone()),
+    );
+}
+
+#[test]
+fn new_peers_clear_old_peers_and_learners() {
+    let mut joint = forked(7);
+    for field in 4..=6 {
+        joint
+            .more_fields
+            .extend(delimited(field, b"127.0.0.1:8090"));
+    }
+    assert_becomes(&joint, &["--peers", NEW_PEERS], &with_new_peers(forked(1)));
+}
+
+#[test]
+fn a_snapshot_that_jraft_wrote_differs_only_in_its_term() {
+    let mut expected = only_snapshot(&fixture("rich"));
+    expected["last_included_term"] = json!(1);
+    for backup in ["rich", "rich/snapshot_42"] {
+        let dest = Scratch::new();
+        restore(&fixture(backup), &dest, &[]).succeeded();
+        let mut restored = only_snapshot(&dest);
+        for (at, file) in expected["files"].as_array().unwrap().iter().enumerate() {
+            // Modes depend on the umask of the checkout.
+            restored["files"][at]["mode"] = file["mode"].clone();
+        }
+        for field in [
+            "last_included_index",
+            "last_included_term",
+            "peers",
+            "learners",
+            "files",
+        ] {
+            assert_eq!(restored[field], expected[field], "{field}");
+        }
+    }
+}
+
+#[test]
+fn only_the_listed_files_of_the_newest_snapshot_are_restored() {
+    let (backup, dest, model) = (Scratch::new(), Scratch::new(), Scratch::new());
+    let newest = Snapshot::of_data(10, "new");
+    Snapshot::of_data(9, "old").publish(&backup);
+    newest.clone().unlisted("marker", "").publish(&backup);
+    restore(&backup, &dest, &["--json"]).succeeded().json();
+    assert_holds(&dest, &[&newest.publish(&model)]);
+}
+
+#[test]
+fn a_node_that_writes_to_its_files_cannot_harm_the_backup() {
+    let (backup, dest) = (tree_of(&["."]), Scratch::new());
+    restore(&backup, &dest, &[]).succeeded();
+    assert_eq!(
+        fs::metadata(dest.join("snapshot_4/data")).unwrap().nlink(),
+        1
+    );
+}
+
+#[test]
+fn each_store_of_a_tree_keeps_its_path() {
+    let (backup, dest) = (tree_of(&["a/snapshot", "b/7/snapshot"]), Scratch::new());
+    restore(&backup, &dest.join("new/node"), &[]).succeeded();
+    assert_same_tree(&dest.join("new/node"), &backup);
+}
+
+#[test]
+fn a_members_port_in_a_stores_name_becomes_the_nodes() {
+    let backup = tree_of(&[
+        "raft_data_region_1_8081/snapshot",
+        "raft/8082/group/snapshot",
+    ]);
+    let dest = Scratch::new();
+    restore(
+        &backup,
+        &dest,
+        &["--peers", NEW_PEERS, "--node", "10.0.0.2:9002"],
+    )
+    .succeeded();
+    assert_eq!(entries(&dest), ["raft", "raft_data_region_1_9002"]);
+    assert_eq!(entries(&dest.join("raft")), ["9002"]);
+    let restored = only_snapshot(&dest.join("raft/9002/group/snapshot"));
+    assert_eq!(restored["peers"], json!(["10.0.0.1:9001", "10.0.0.2:9002"]));
+}
+
+#[test]
+fn a_store_named_for_a_port_needs_node_unless_every_peer_has_that_port() {
+    let (backup, dest) = (tree_of(&["region_1_8081/snapshot"]), Scratch::new());
+    assert_refused(&backup, &dest, ".", &[], "--node");
+    assert_refused(&backup, &dest, ".", &["--peers", NEW_PEERS], "--node");
+    assert_refused(&backup, &dest, ".", &["--peers", "a:9001,b:9001"], "--node");
+    restore(&backup, &dest, &["--peers", "a:8081,b:8081"]).succeeded();
+    assert_eq!(entries(&dest), ["region_1_8081"]);
+}
+
+#[test]
+fn two_members_copies_of_a_group_cannot_become_one_store() {
+    let backup = tree_of(&["region_8081/snapshot", "region_8082/snapshot"]);
+    let flags = ["--node", "127.0.0.1:8081"];
+    assert_refused(&backup, &Scratch::new(), ".", &flags, "region_808");
+}
+
+#[test]
+fn the_node_must_be_one_of_the_peers() {
+    let (backup, dest) = (tree_of(&["."]), Scratch::new());
+    assert_refused(
+        &backup,
+        &dest,
+        ".",
+        &["--node", "10.0.0.1:9001"],
+        "10.0.0.1:9001",
+    );
+    let old_member = ["--peers", NEW_PEERS, "--node", "127.0.0.1:8081"];
+    assert_refused(&backup, &dest, ".", &old_member, "127.0.0.1:8081");
+}
+
+#[test]
+fn a_peer_named_twice_is_refused() {
+    let flags = ["--peers", "a:1,b:2,a:1"];
+    assert_refused(&tree_of(&["."]), &Scratch::new(), ".", &flags, "a:1");
+}
+
+#[test]
+fn a_peer_that_is_no_address_is_wrong_usage() {
+    let (backup, dest) = (tree_of(&["."]), Scratch::new());
+    for peers in ["", "host", "a:1,,b:2", "a:70000"] {
+        restore(&backup, &dest, &["--peers", peers]).failed(2, "--peers");
+    }
+}
+
+#[test]
+fn a_dest_with_any_snapshot_is_refused() {
+    for name in ["snapshot_1/data", "snapshot_4/data", "snapshot_9/data"] {
+        let node = Scratch::new();
+        node.put(&format!("snapshot/{name}"), "");
+        assert_refused(&tree_of(&["."]), &node, "snapshot", &[], "snapshot");
+    }
+}
+
+#[test]
+fn a_dest_with_a_log_is_refused() {
+    for name in ["log/CURRENT", "log/log_meta"] {
+        let node = Scratch::new();
+        node.put(name, "");
+        assert_refused(&tree_of(&["."]), &node, "snapshot", &[], "log");
+    }
+}
+
+#[test]
+fn one_occupied_store_keeps_the_whole_tree_from_being_restored() {
+    let (backup, dest) = (tree_of(&["a/snapshot", "b/snapshot"]), Scratch::new());
+    dest.put("b/log/CURRENT", "");
+    assert_refused(&backup, &dest, ".", &[], "log");
+}
+
+#[test]
+fn a_store_is_not_restored_over_a_used_nodes_data_directory() {
+    let node = tree_of(&["snapshot"]);
+    node.put("log/CURRENT", "");
+    assert_refused(&tree_of(&["."]), &node, ".", &[], "");
+}
+
+#[test]
+fn a_broken_newest_snapshot_is_named_and_nothing_takes_its_place() {
+    let backup = tree_of(&["a", "b"]);
+    Snapshot::new(5)
+        .listing("db/gone")
+        .publish(&backup.join("b"));
+    assert_refused(&backup, &Scratch::new(), ".", &[], "db/gone");
+}
+
+#[test]
+fn a_backup_with_no_snapshot_is_refused() {
+    let backup = Scratch::new();
+    assert_refused(&backup, &Scratch::new(), ".", &[], "snapshot");
+    assert_refused(&backup.join("absent"), &Scratch::new(), ".", &[], "absent");
+}
