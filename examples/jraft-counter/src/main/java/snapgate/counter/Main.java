@@ -35,6 +35,8 @@ public final class Main {
                 flags.number("ballast-churn", 0)));
         NodeOptions options = options(flags);
         options.setFsm(counter);
+        // JRaft reports changes of members, but not the first ones.
+        counter.onConfigurationCommitted(options.getInitialConf());
         flags.refuseTheRest();
 
         RpcServer rpc = rpcServer(self);
