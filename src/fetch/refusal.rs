@@ -17,7 +17,7 @@ pub enum Refusal {
     Running,
     #[error(
         "the store belongs to a stopped node that has a log. A newer snapshot makes it drop that \
-         log, and can leave it stuck. Remove the peer from the cluster first, then pass --force"
+         log, and can leave it stuck. Remove the peer from the cluster first, pass --force, start it and add it again"
     )]
     HasLog,
     #[error(

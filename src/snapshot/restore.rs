@@ -26,6 +26,8 @@ pub enum RestoreError {
     NotAPeer(Peer, StoreName),
     #[error("--peers names {0} twice")]
     Repeated(Peer),
+    #[error("the snapshot of {0:?} names no peers, so nobody could be elected. Give --peers")]
+    NoPeers(StoreName),
     #[error(
         "the name {0:?} holds a node's port, and under another port the application starts empty \
          with no error. Give this node's address as --node"
@@ -94,7 +96,9 @@ fn plan(
     node: Option<&Peer>,
 ) -> Result<Vec<Restored>, RestoreError> {
     let voters: Vec<_> = peers.iter().map(Peer::to_string).collect();
-    if let Some(at) = (0..voters.len()).find(|at| voters[..*at].contains(&voters[*at])) {
+    if let Some(at) =
+        (0..voters.len()).find(|at| peers[*at].is_among(voters[..*at].iter().map(String::as_str)))
+    {
         return Err(RestoreError::Repeated(peers[at].clone()));
     }
     // Within a store the newest comes last, and a broken one is never passed over.
@@ -108,6 +112,9 @@ fn plan(
         let meta = original
             .meta
             .rewrite(term, (!voters.is_empty()).then_some(&voters[..]))?;
+        if meta.members.peers.is_empty() {
+            return Err(RestoreError::NoPeers(name));
+        }
         let rename = |node: &Peer| node.rename(&name, original.meta.everyone());
         let store = match node {
             Some(node) if !node.is_among(meta.everyone()) => {
