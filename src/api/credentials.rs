@@ -23,7 +23,7 @@ impl CredentialError {
 }
 
 /// A text file, less the byte-order mark and blank space that editors add.
-fn read_text(path: &Path) -> Result<String, CredentialError> {
+pub(super) fn read_text(path: &Path) -> Result<String, CredentialError> {
     let text = std::fs::read_to_string(path).map_err(|cause| CredentialError::new(path, cause))?;
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

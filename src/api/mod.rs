@@ -4,6 +4,7 @@ mod blocks;
 pub mod credentials;
 mod manifest;
 mod problem;
+pub mod tls;
 mod typed;
 
 pub use blocks::{BlockRange, Encoding, FrameHeader, MAX_ZSTD_LEVEL, Wanted};

@@ -1,10 +1,11 @@
 //! One HTTP connection, driven by the thread that uses it.
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as _, io, time::Duration};
 
 use bytes::{Buf, Bytes};
 use http::{StatusCode, header};
 use reqwest::{Client, RequestBuilder, Response};
+use rustls::AlertDescription;
 use tokio::runtime::Runtime;
 
 use super::{Error, Source, error::Trouble};
@@ -33,10 +34,14 @@ impl Connection {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIME)
             .pool_idle_timeout(IDLE_TIME);
-        if source.url.scheme() == "http" {
+        client = match source.url.scheme() {
+            "https" => client.tls_backend_preconfigured(source.session.tls()?),
+            _ if source.session.transport.credentials.wants_tls() => {
+                return Err(source.failed(Trouble::Insecure));
+            }
             // Loading the system's roots takes longer than fetching a small snapshot.
-            client = client.tls_certs_only([]);
-        }
+            _ => client.tls_certs_only([]),
+        };
         Ok(Self {
             client: client.build().map_err(|cause| start(&cause))?,
             runtime: Some(runtime.map_err(|cause| start(&cause))?),
@@ -118,6 +123,7 @@ impl<'a> Answer<'a> {
                 detail,
                 retry_after,
             },
+            400 if detail.contains("https://") => Trouble::Untrusted(detail),
             // Our requests are sound, so one that is not was damaged on its way.
             400 | 404 | 409 if ours => Trouble::Gone(detail),
             _ if ours => Trouble::Broken(detail),
@@ -196,7 +202,7 @@ impl<'a> Answer<'a> {
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(self, what: &str) -> Result<T, Error> {
-        const MAX_JSON: usize = 128 << 20;
+        const MAX_JSON: usize = 64 << 20;
         let source = self.source;
         let hash = self.response.headers().get(api::BLAKE3).cloned();
         let body = self.bytes(MAX_JSON)?;
@@ -228,12 +234,24 @@ fn wait<T>(
 }
 
 fn classify(error: &reqwest::Error) -> Trouble {
-    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    let cause = causes
-        .last()
-        .map_or_else(|| error.to_string(), ToString::to_string);
-    match error.is_connect() {
-        true => Trouble::Unreachable(cause),
-        false => Trouble::Cut(cause),
+    // An `io::Error`'s `source` skips the error that it wraps.
+    let causes = std::iter::successors(error.source(), |cause| {
+        match cause.downcast_ref::<io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as _),
+            None => (*cause).source(),
+        }
+    });
+    let root = causes.last().unwrap_or(error);
+    let cause = root.to_string();
+    match root.downcast_ref() {
+        // Damage on the wire looks like this.
+        Some(
+            rustls::Error::DecryptError
+            | rustls::Error::AlertReceived(AlertDescription::BadRecordMac),
+        ) => Trouble::Cut(cause),
+        Some(rustls::Error::AlertReceived(_)) => Trouble::Untrusted(cause),
+        Some(_) if error.is_connect() => Trouble::Untrusted(cause),
+        _ if error.is_connect() => Trouble::Unreachable(cause),
+        _ => Trouble::Cut(cause),
     }
 }

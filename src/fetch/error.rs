@@ -50,6 +50,10 @@ pub enum Trouble {
     Gone(String),
     #[error("refused the credentials: {0}")]
     Denied(String),
+    #[error("failed the TLS handshake: {0}. Check the URL, --tls-ca and --tls-cert")]
+    Untrusted(String),
+    #[error("is plain HTTP, though TLS flags are set. Write https://, or drop the flags")]
+    Insecure,
     #[error("is not a snapgate gateway: {0}")]
     NotAGateway(String),
     /// Asking again would give the same answer.

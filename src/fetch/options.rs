@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{builder::BoolishValueParser, value_parser};
 
 use crate::{
-    api::parse_period,
+    api::{credentials::CredentialError, parse_period, tls},
     snapshot::{Peer, StoreName},
     throttle::Rate,
 };
@@ -83,6 +83,41 @@ pub struct Credentials {
     /// A file with the gateway's bearer token
     #[arg(long, env = "SNAPGATE_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
+
+    /// Trust the CAs in this PEM file, in place of the system's
+    #[arg(long, env = "SNAPGATE_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+
+    /// Present this PEM client certificate chain
+    #[arg(
+        long,
+        env = "SNAPGATE_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The client certificate's PEM private key
+    #[arg(
+        long,
+        env = "SNAPGATE_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
+    pub tls_key: Option<PathBuf>,
+}
+
+impl Credentials {
+    pub(super) fn wants_tls(&self) -> bool {
+        self.tls_ca.is_some() || self.tls_cert.is_some()
+    }
+
+    pub(super) fn tls(&self) -> Result<rustls::ClientConfig, CredentialError> {
+        tls::client(
+            self.tls_ca.as_deref(),
+            self.tls_cert.as_deref().zip(self.tls_key.as_deref()),
+        )
+    }
 }
 
 impl From<Credentials> for Transport {

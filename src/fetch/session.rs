@@ -9,11 +9,12 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::{Condvar, Mutex};
+use rustls::ClientConfig;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Outcome, Transport, compression::Compression};
 use crate::{
-    api::credentials::Token,
+    api::credentials::{CredentialError, Token},
     throttle::{Share, Throttle},
 };
 
@@ -37,6 +38,8 @@ pub struct Session {
     pub(super) throttle: Share,
     pub(super) compression: Compression,
     pub(super) report: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    token: Mutex<Option<Token>>,
+    tls: Mutex<Option<ClientConfig>>,
     /// For each store, the snapshot that it held when its source first fell behind it. A wiped
     /// source looks like that, and may later pass it with other data, so `--keep` spares it.
     pub(super) spared: Mutex<HashMap<PathBuf, PathBuf>>,
@@ -50,25 +53,63 @@ impl Session {
         transport: Transport,
         report: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let session = Self {
+        let credentials = &transport.credentials;
+        let token = credentials
+            .token_file
+            .as_deref()
+            .map(Token::read)
+            .transpose()?;
+        let tls = credentials
+            .wants_tls()
+            .then(|| credentials.tls())
+            .transpose()?;
+        Ok(Self {
             progress: Progress::default(),
             stop: CancellationToken::new(),
             throttle: Throttle::new(transport.throttle).share(),
             compression: Compression::default(),
             report: Box::new(report),
+            token: Mutex::new(token),
+            tls: Mutex::new(tls),
             working: Mutex::new(0),
             spared: Mutex::default(),
             changed: Condvar::new(),
             transport,
-        };
-        session.token()?;
-        Ok(session)
+        })
     }
 
-    /// Read for each request, so that a standing backup outlives a token's rotation.
-    pub(super) fn token(&self) -> Result<Option<Token>, Error> {
-        let path = self.transport.credentials.token_file.as_deref();
-        Ok(path.map(Token::read).transpose()?)
+    /// Reads the credentials again, so that a long copy or a standing backup outlives their
+    /// rotation. A file that has gone bad leaves the old one in use.
+    pub(super) fn reload_credentials(&self) {
+        let credentials = &self.transport.credentials;
+        let kept =
+            |error: CredentialError| self.notice(format_args!("{error}; keeping the old one"));
+        // A pipe can be read only once.
+        if let Some(path) = credentials
+            .token_file
+            .as_ref()
+            .filter(|path| path.is_file())
+        {
+            Token::read(path).map_or_else(kept, |token| *self.token.lock() = Some(token));
+        }
+        if credentials.wants_tls() {
+            credentials
+                .tls()
+                .map_or_else(kept, |tls| *self.tls.lock() = Some(tls));
+        }
+    }
+
+    pub(super) fn token(&self) -> Option<Token> {
+        self.token.lock().clone()
+    }
+
+    /// The system's roots are loaded only once an https URL needs them.
+    pub(super) fn tls(&self) -> Result<ClientConfig, Error> {
+        let mut tls = self.tls.lock();
+        let config = tls
+            .take()
+            .map_or_else(|| self.transport.credentials.tls(), Ok)?;
+        Ok(tls.insert(config).clone())
     }
 
     /// Makes every thread give up what it is doing.

@@ -83,11 +83,26 @@ impl Source {
         path: &str,
         body: Option<&impl serde::Serialize>,
     ) -> Result<Answer<'_>, Error> {
-        let (connection, mut request) = self.request(method, path)?;
-        if let Some(body) = body {
-            request = request.body(serde_json::to_vec(body).expect("the wire types serialize"));
+        let body = body.map(|body| serde_json::to_vec(body).expect("the wire types serialize"));
+        let attempt = || {
+            let (connection, mut request) = self.request(method.clone(), path)?;
+            if let Some(body) = body.clone() {
+                request = request.body(body);
+            }
+            Answer::to(self, connection, request)
+        };
+        match attempt() {
+            // The credentials may have been rotated since we read them.
+            Err(Error::Source {
+                trouble: Trouble::Denied(_) | Trouble::Untrusted(_),
+                ..
+            }) => {
+                self.session.reload_credentials();
+                self.idle.lock().clear();
+                attempt()
+            }
+            answer => answer,
         }
-        Answer::to(self, connection, request)
     }
 
     /// A brief request with no body either way, sent even after an interruption. Returns whether
@@ -110,7 +125,7 @@ impl Source {
         let mut request = connection
             .client
             .request(method, format!("{}{path}", self.base()));
-        if let Some(token) = self.session.token()? {
+        if let Some(token) = self.session.token() {
             request = request.bearer_auth(token.reveal());
         }
         Ok((connection, request))

@@ -2,6 +2,7 @@
 
 use std::{
     net::IpAddr,
+    path::PathBuf,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -9,26 +10,46 @@ use std::{
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{Either, Ready, ok};
 use http::{HeaderMap, Request, Uri, header, uri::Authority};
+use rustls::ServerConfig;
 use tower::Service;
 
-use super::{Settings, StartError, error::Error};
-use crate::api::{Code, credentials::Token};
+use super::{
+    Settings, StartError,
+    connection::{Peer, Security},
+    error::Error,
+    watched::Watched,
+};
+use crate::api::{Code, credentials::Token, tls};
 
 #[derive(Debug)]
 pub struct Access {
-    token: Option<Token>,
-    admin_token: Option<Token>,
+    token: Option<Watched<Token>>,
+    admin_token: Option<Watched<Token>>,
+    tls: Option<Watched<ServerConfig>>,
+    needs_certificate: bool,
     loopback: bool,
     advertised_host: Option<String>,
 }
 
 impl Access {
     pub fn new(settings: &Settings) -> Result<Self, StartError> {
-        let read = |path: &Option<_>| path.as_ref().map(|p: &std::path::PathBuf| Token::read(p));
+        let token = |path: PathBuf| Watched::new(vec![path.clone()], move || Token::read(&path));
+        let tls = |(chain, key): (PathBuf, PathBuf)| {
+            let ca = settings.tls_client_ca.clone();
+            let paths = [&chain, &key].into_iter().chain(&ca).cloned().collect();
+            Watched::new(paths, move || tls::server((&chain, &key), ca.as_deref()))
+        };
         let advertised = settings.advertise.as_ref();
         let access = Self {
-            token: read(&settings.token_file).transpose()?,
-            admin_token: read(&settings.admin_token_file).transpose()?,
+            token: settings.token_file.clone().map(token).transpose()?,
+            admin_token: settings.admin_token_file.clone().map(token).transpose()?,
+            tls: settings
+                .tls_cert
+                .clone()
+                .zip(settings.tls_key.clone())
+                .map(tls)
+                .transpose()?,
+            needs_certificate: settings.tls_client_ca.is_some(),
             loopback: settings.listen.ip().to_canonical().is_loopback(),
             advertised_host: advertised.and_then(|url| url.host_str()).map(Into::into),
         };
@@ -38,16 +59,36 @@ impl Access {
         Ok(access)
     }
 
-    fn needs_credential(&self) -> bool {
-        self.token.is_some()
+    pub fn tls(&self) -> Option<Arc<ServerConfig>> {
+        self.tls.as_ref().map(Watched::get)
     }
 
-    /// What every route but the probes asks.
-    fn admit(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Error> {
+    /// Picks up changed files. Blocks.
+    pub fn refresh(&self) {
+        self.token
+            .iter()
+            .chain(&self.admin_token)
+            .for_each(Watched::refresh);
+        self.tls.iter().for_each(Watched::refresh);
+    }
+
+    fn needs_credential(&self) -> bool {
+        self.token.is_some() || self.needs_certificate
+    }
+
+    /// What every route but the probes asks. With both a token and a client CA set, it is both.
+    fn admit<B>(&self, request: &Request<B>) -> Result<(), Error> {
+        let (uri, headers) = (request.uri(), request.headers());
+        let security = || request.extensions().get::<Peer>().map(|peer| peer.security);
+        if self.needs_certificate && security() != Some(Security::Certified) {
+            let detail =
+                "connect with a client certificate that the gateway's --tls-client-ca signed";
+            return Err(Error::new(Code::EAcces, detail));
+        }
         if presents(headers, &self.token) || presents(headers, &self.admin_token) {
             return Ok(());
         }
-        if self.needs_credential() {
+        if self.token.is_some() {
             let detail = "send the gateway's token as \"Authorization: Bearer TOKEN\"";
             return Err(Error::new(Code::EAcces, detail));
         }
@@ -58,7 +99,11 @@ impl Access {
     fn refuse_web_pages(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Error> {
         let host = host(uri, headers);
         let named = host.is_some() || headers.contains_key(header::HOST);
-        if self.loopback && named && !host.as_ref().is_some_and(|host| self.is_ours(host)) {
+        if self.loopback
+            && !self.needs_credential()
+            && named
+            && !host.as_ref().is_some_and(|host| self.is_ours(host))
+        {
             let detail = "this gateway has no credentials, so it answers only to a Host that is \
                           localhost, a loopback address or that of --advertise";
             return Err(Error::new(Code::EPerm, detail));
@@ -98,7 +143,7 @@ impl Access {
     }
 }
 
-fn presents(headers: &HeaderMap, token: &Option<Token>) -> bool {
+fn presents(headers: &HeaderMap, token: &Option<Watched<Token>>) -> bool {
     let bearer = || {
         let value = headers.get(header::AUTHORIZATION)?.as_bytes();
         let (scheme, presented) = value.split_at_checked(b"Bearer ".len())?;
@@ -108,7 +153,11 @@ fn presents(headers: &HeaderMap, token: &Option<Token>) -> bool {
     };
     token
         .as_ref()
-        .is_some_and(|token| bearer().is_some_and(|presented| token.matches(presented)))
+        .is_some_and(|token| bearer().is_some_and(|presented| token.get().matches(presented)))
+}
+
+pub fn is_probe(uri: &Uri) -> bool {
+    matches!(uri.path(), "/healthz" | "/readyz")
 }
 
 /// The host and port that the client asked for.
@@ -135,8 +184,8 @@ impl<S: Service<Request<B>, Response = Response>, B> Service<Request<B>> for Gua
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        if !matches!(request.uri().path(), "/healthz" | "/readyz")
-            && let Err(refusal) = self.access.admit(request.uri(), request.headers())
+        if !is_probe(request.uri())
+            && let Err(refusal) = self.access.admit(&request)
         {
             return Either::Right(ok(refusal.into_response()));
         }

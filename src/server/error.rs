@@ -95,7 +95,7 @@ impl From<snapshot::Error> for Error {
             _ if error.is_out_of_descriptors() => Code::EBusy,
             NoStore(_) | NothingYet | Empty(_) | NoSuchIndex(..) => Code::ENoEnt,
             SeveralStores(_) => Code::ERequest,
-            Root(_) | Store(..) | Broken { .. } => Code::EIo,
+            Root(_) | OnNfs(_) | Store(..) | Broken { .. } => Code::EIo,
         };
         Self::new(code, error)
     }

@@ -7,7 +7,12 @@ use bytes::Bytes;
 use http::{StatusCode, request::Parts};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{access, error::Error, gateway::Shared, listener::Peer};
+use super::{
+    access,
+    connection::{Peer, Security},
+    error::Error,
+    gateway::Shared,
+};
 use crate::reader::Transfer;
 
 pub const MAX_BODY: usize = 64 << 10;
@@ -95,7 +100,8 @@ impl FromRequestParts<Arc<Shared>> for Caller {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
             None => {
                 let forwarded = parts.headers.get("x-forwarded-proto");
-                let secure = forwarded.is_some_and(|scheme| scheme == "https");
+                let secure = forwarded.is_some_and(|scheme| scheme == "https")
+                    || peer.is_some_and(|peer| peer.security != Security::Plain);
                 let scheme = if secure { "https" } else { "http" };
                 let no_host = || Error::bad_request("the request needs a valid Host header");
                 let host = access::host(&parts.uri, &parts.headers).ok_or_else(no_host)?;

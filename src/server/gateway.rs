@@ -76,10 +76,16 @@ impl Gateway {
             throttle,
             disk,
         });
-        let look_around = |shared: &Shared| drop(shared.survey(None));
-        look_around(&shared);
-        let chores: [fn(&Shared); 3] = [
-            look_around,
+
+        for entry in shared.survey(None).unwrap_or_default() {
+            if let Ok(store) = shared.root.store(entry.store()) {
+                let harmless = shared.root.check_pinnable(&store);
+                harmless.map_err(|harm| StartError::Harmful(root.into(), harm.to_string()))?;
+            }
+        }
+        let chores: [fn(&Shared); 4] = [
+            |shared| shared.access.refresh(),
+            |shared| drop(shared.survey(None)),
             |shared| shared.registry.expire(),
             |shared| shared.registry.give_way_to_the_node(),
         ];

@@ -1,39 +1,17 @@
-//! Accepting connections and running hyper on them.
+//! Accepting connections, until the gateway has drained.
 
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
-use futures_util::TryFutureExt;
-use http_body_util::BodyExt;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    sync::Semaphore,
+    net::{TcpListener, TcpSocket},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::Service;
 
-use super::{
-    Gateway, StartError,
-    routes::{self, Stack},
-    socket::{Loans, Socket, Uncopied},
-};
+use super::{Gateway, StartError, connection::Connection, crowd::Crowd, routes};
 
-/// For a request's headers to arrive, which is also how long an idle connection is kept.
-const HEADER_TIME: Duration = Duration::from_secs(30);
-/// The most that hyper buffers either way, and so the limit on a request's headers.
-const MAX_BUFFER: usize = 64 << 10;
 /// How long answers that need no reader may take once the readers are done.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
-
-/// What the listener knows about a request's connection.
-#[derive(Debug, Clone)]
-pub struct Peer {
-    pub address: SocketAddr,
-    pub loans: Option<Loans>,
-}
 
 pub struct Listener {
     gateway: Gateway,
@@ -56,7 +34,12 @@ impl Listener {
             Ok((socket.local_addr()?, socket.listen(4096)?))
         };
         let (bound, listener) = bind().map_err(|cause| StartError::Listen(address, cause))?;
-        let url = format!("http://{bound}");
+        let scheme = if gateway.0.access.tls().is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        let url = format!("{scheme}://{bound}");
         Ok(Self {
             gateway,
             listener,
@@ -83,13 +66,19 @@ impl Listener {
     async fn accept(&self, tasks: &TaskTracker, closing: &CancellationToken) {
         let shared = &self.gateway.0;
         let stack = routes::stack(shared);
-        let places = Arc::new(Semaphore::new(shared.registry.descriptors.for_connections));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let crowd = Crowd::new(shared.registry.descriptors.for_connections);
+        loop {
             match self.listener.accept().await {
                 Ok((stream, address)) => {
-                    let (stack, closing) = (stack.clone(), closing.child_token());
-                    let served = converse(stream, address, stack, shared.settings.lease, closing);
-                    tasks.spawn(async move { (served.await, place) });
+                    let connection = Connection {
+                        address,
+                        stack: stack.clone(),
+                        place: crowd.admit().await,
+                        tls: shared.access.tls(),
+                        stall_limit: shared.settings.lease,
+                        closing: closing.child_token(),
+                    };
+                    tasks.spawn(connection.serve(stream));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -97,40 +86,5 @@ impl Listener {
                 }
             }
         }
-    }
-}
-
-async fn converse(
-    stream: TcpStream,
-    address: SocketAddr,
-    stack: Stack,
-    stall_limit: Duration,
-    closing: CancellationToken,
-) {
-    let socket = Socket::new(stream, stall_limit);
-    let loans = Some(socket.loans());
-    let peer = Peer { address, loans };
-    let stack = Mutex::new(stack);
-    let service = service_fn(move |mut request: http::Request<Incoming>| {
-        request.extensions_mut().insert(peer.clone());
-        let answer = stack.lock().call(request);
-        answer.map_ok(|answer| answer.map(|body| body.map_frame(|frame| frame.map_data(Uncopied))))
-    });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIME)
-            .max_buf_size(MAX_BUFFER)
-            .writev(true)
-            .serve_connection(TokioIo::new(socket), service)
-    );
-    // A client that leaves is no event of the gateway's.
-    if closing
-        .run_until_cancelled(connection.as_mut())
-        .await
-        .is_none()
-    {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
     }
 }

@@ -5,6 +5,8 @@ mod admin;
 mod archive;
 mod blocks;
 mod conditional;
+mod connection;
+mod crowd;
 mod error;
 mod extract;
 mod files;
@@ -17,6 +19,7 @@ mod routes;
 mod sender;
 mod settings;
 mod socket;
+mod watched;
 
 pub use gateway::Gateway;
 pub(crate) use listener::Listener;

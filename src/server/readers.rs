@@ -52,6 +52,7 @@ pub async fn lease(shared: &Arc<Shared>, which: Open, caller: &Caller) -> Result
     let on_disk = shared.clone();
     let pin = shared.disk.submit(move || {
         let store = on_disk.root.choose(which.store.as_ref())?;
+        on_disk.root.check_pinnable(&store)?;
         on_disk.registry.pin(&store, which.index)
     });
     Ok(shared.registry.lease(pin.await??, caller.address.clone())?)

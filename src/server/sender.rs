@@ -8,7 +8,7 @@ use futures_util::{Stream, TryStreamExt};
 use http::request::Parts;
 use tokio::time::Instant;
 
-use super::{error::Error, listener::Peer, socket::Loans};
+use super::{connection::Peer, error::Error, socket::Loans};
 use crate::{
     api::Code,
     digest::BlockHasher,

@@ -84,6 +84,33 @@ pub struct Settings {
     #[arg(long, env = "SNAPGATE_ADMIN_TOKEN_FILE", value_name = "FILE")]
     pub admin_token_file: Option<PathBuf>,
 
+    /// Serve TLS with this PEM certificate chain
+    #[arg(
+        long,
+        env = "SNAPGATE_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(
+        long,
+        env = "SNAPGATE_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
+    pub tls_key: Option<PathBuf>,
+
+    /// Admit only clients with a certificate that a CA in this PEM file signed
+    #[arg(
+        long,
+        env = "SNAPGATE_TLS_CLIENT_CA",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
+    pub tls_client_ca: Option<PathBuf>,
+
     /// Let anyone who can reach a non-loopback address read the snapshots
     #[arg(long, env = "SNAPGATE_ALLOW_ANONYMOUS")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -113,9 +140,12 @@ pub enum StartError {
     /// The address is not loopback, and nothing keeps strangers out.
     #[error(
         "{0} is not a loopback address, and a snapshot is the whole database. \
-         Set --token-file, or pass --allow-anonymous"
+         Set --token-file or --tls-client-ca, or pass --allow-anonymous"
     )]
     Anonymous(SocketAddr),
+    /// Pinning a store's files would harm its node.
+    #[error("cannot serve {0}: {1}")]
+    Harmful(PathBuf, String),
     /// The address cannot be bound.
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),

@@ -26,7 +26,7 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::sender::log_cut;
+use super::{crowd::Guest, sender::log_cut};
 use crate::reader::{ReadError, Transfer};
 
 const MAX_LOAN: usize = 4 << 20;
@@ -125,14 +125,16 @@ pub struct Socket {
     stream: TcpStream,
     loans: Loans,
     stall_limit: Duration,
+    guest: Arc<Guest>,
     /// While the socket is full: the next try, and how many have failed.
     stalled: Option<(Pin<Box<Sleep>>, u32)>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, stall_limit: Duration) -> Self {
+    pub fn new(stream: TcpStream, stall_limit: Duration, guest: Arc<Guest>) -> Self {
         Self {
             stream,
+            guest,
             loans: Loans::default(),
             stall_limit,
             stalled: None,
@@ -174,6 +176,9 @@ impl Socket {
             if !is_full(&sent) {
                 return Poll::Ready(sent);
             }
+        }
+        if self.stalled.is_none() {
+            self.guest.stalled();
         }
         let pause = self.stall_limit / STALL_TRIES;
         loop {
@@ -218,7 +223,9 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let sent = ready!(self.poll_send(cx, slices));
-        self.stalled = None;
+        if self.stalled.take().is_some() {
+            self.guest.resumed();
+        }
         Poll::Ready(sent)
     }
 

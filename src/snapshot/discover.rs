@@ -15,7 +15,7 @@ use rustix::{
 };
 
 use super::{
-    DirName, Error, Format, Identity, Stat, Store, StoreName, Summary, beneath,
+    DirName, Error, Format, Identity, Node, Stat, Store, StoreName, Summary, beneath,
     destination::OURS,
     open::read_meta,
     store::{SETTLING, as_snapshot, is_snapshot},
@@ -108,6 +108,23 @@ impl Root {
             *search = next;
         }
         Ok((search.stores.clone(), search.closed.clone()))
+    }
+
+    /// An NFS client does not unlink an open file. It renames it to `.nfs*` in the same directory
+    /// (`nfs_sillyrename` in Linux), which then cannot be removed.
+    pub fn check_pinnable(&self, store: &Store) -> Result<(), Error> {
+        let on_nfs = rustix::fs::fstatfs(&store.handle)
+            .is_ok_and(|fs| fs.f_type == rustix::fs::NFS_SUPER_MAGIC);
+        let path = store.name.under(&self.path);
+        let path = if store.alone.is_some() {
+            path.join("..")
+        } else {
+            path
+        };
+        match on_nfs && Node::of(&path) != Node::Absent {
+            true => Err(Error::OnNfs(store.name.clone())),
+            false => Ok(()),
+        }
     }
 
     /// The named store, or the only one.

@@ -15,6 +15,12 @@ pub enum Error {
     NoStore(StoreName),
     #[error("the store {0:?} cannot be read: {1}")]
     Store(StoreName, io::Error),
+    #[error(
+        "the store {0:?} is on NFS, beside a node's log. There an open file keeps the node from \
+         deleting its snapshot, and JRaft does not start when that fails. Keep the node's data on a \
+         local or block volume"
+    )]
+    OnNfs(StoreName),
     #[error("there is no snapshot yet")]
     NothingYet,
     #[error("the store {0:?} has no snapshot")]
