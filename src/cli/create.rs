@@ -48,6 +48,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let peers: Vec<_> = args.peers.iter().map(Peer::to_string).collect();
     let directory = snapshot::create(&args.store, &args.from, args.format, id, &peers)?;
+    if args.format == Format::Jraft && args.term > 1 {
+        output::complain(
+            "note: a new JRaft cluster starts at term 1, and its replicas can diverge behind a snapshot with a higher one. To start a new cluster, give --term 1",
+        );
+    }
     let store = Store::at(&args.store)?.context("the store has vanished")?;
     let summary = store.open(&directory)?.summarize()?;
     if args.json {

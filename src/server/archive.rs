@@ -135,8 +135,8 @@ impl Layout {
                     while let Some(frame) = sender.next(part, &mut rest, None).await? {
                         yield frame;
                     }
-                    if sender.is_batch_full() {
-                        yield sender.flush();
+                    while let Some(frame) = sender.due().await {
+                        yield frame;
                     }
                 }
                 start = end;

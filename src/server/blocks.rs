@@ -1,6 +1,6 @@
 //! The routes that make a copy verifiable: checksums, block hashes, and blocks with their hashes.
 
-use std::{cell::RefCell, sync::Arc, time::Duration};
+use std::{cell::RefCell, sync::Arc};
 
 use async_stream::try_stream;
 use axum::{
@@ -9,7 +9,6 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{header, request::Parts};
-use tokio::time::Instant;
 
 use super::{
     error::Error,
@@ -26,9 +25,6 @@ use crate::{
     snapshot::{META_FILE, Stat},
 };
 
-/// Hashes leave in batches, but none is kept waiting for longer than this.
-const FLUSH: Duration = Duration::from_millis(50);
-
 pub async fn checksums(
     State(shared): State<Arc<Shared>>,
     Leased(transfer): Leased,
@@ -38,15 +34,13 @@ pub async fn checksums(
     admit(&shared, transfer, &request)?.paced(|mut sender| {
         let mut hashing = Hashing::new(&shared, &sender);
         let lines = body(try_stream! {
-            let mut flushed = Instant::now();
             for (file, listed) in summary.meta.files.iter().enumerate() {
                 let size = summary.stats[file].size();
                 let mut spans = Vec::new();
                 for block in Block::covering(file, size, 0..size, Grain::Span) {
-                    spans.push(hashing.hash(block).await?);
-                    if flushed.elapsed() > FLUSH {
-                        flushed = Instant::now();
-                        yield sender.flush();
+                    spans.push(hashing.hash(&mut sender, block).await?);
+                    while let Some(frame) = sender.due().await {
+                        yield frame;
                     }
                 }
                 sender.batch(b3sum_line(digest::compose(&spans), listed.name.as_str()).as_bytes());
@@ -78,12 +72,11 @@ pub async fn hashes(
     admit(&shared, transfer, &request)?.paced(|mut sender| {
         let mut hashing = Hashing::new(&shared, &sender);
         let hashes = body(try_stream! {
-            let mut flushed = Instant::now();
             for block in blocks {
-                sender.batch(&hashing.hash(block).await?);
-                if sender.is_batch_full() || flushed.elapsed() > FLUSH {
-                    flushed = Instant::now();
-                    yield sender.flush();
+                let hash = hashing.hash(&mut sender, block).await?;
+                sender.batch(&hash);
+                while let Some(frame) = sender.due().await {
+                    yield frame;
                 }
             }
             yield sender.flush();
@@ -115,8 +108,8 @@ pub async fn blocks(
                     let fresh = hasher.map(|hasher| hashing.remember(block, hasher.finish()));
                     sender.batch(&known.or(fresh).unwrap_or_default());
                 }
-                if sender.is_batch_full() {
-                    yield sender.flush();
+                while let Some(frame) = sender.due().await {
+                    yield frame;
                 }
             }
             yield sender.flush();
@@ -141,8 +134,7 @@ async fn batch_shrunk(
         let shrink = move || compress(bytes, level.max(1));
         let (encoding, payload) = sender.transfer.disk.wait_turn(shrink).await;
         // The throttle protects the disk, so bytes count as they were read.
-        let saved = block.length() - payload.len() as u64;
-        sender.transfer.reader.share.pace(saved).await;
+        sender.owe(block.length() - payload.len() as u64);
         (encoding, payload, hash)
     } else {
         return Ok(false);

@@ -40,7 +40,8 @@ impl Hashing {
         hash
     }
 
-    pub async fn hash(&mut self, block: Block) -> Result<Hash, ReadError> {
+    /// What must come from the disk for it is charged to the `sender`.
+    pub async fn hash(&mut self, sender: &mut Sender, block: Block) -> Result<Hash, ReadError> {
         if let Some(known) = self.known(block) {
             tokio::task::consume_budget().await;
             return Ok(known);
@@ -54,11 +55,9 @@ impl Hashing {
         while !rest.is_empty() {
             let piece = self.transfer.read(block.file, rest.clone()).await?;
             hasher.update(&piece.bytes);
-            let (length, cold) = (piece.bytes.len() as u64, piece.cold);
-            drop(piece);
-            rest.start += length;
-            if cold {
-                self.transfer.reader.share.pace(length).await;
+            rest.start += piece.bytes.len() as u64;
+            if piece.cold {
+                sender.owe(piece.bytes.len() as u64);
             }
         }
         // The client is waiting for us, and probes for the runtime.

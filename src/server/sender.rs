@@ -1,6 +1,6 @@
 //! Turning ranges of pinned files into the frames of a response body.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
 use bytes::{Bytes, BytesMut};
@@ -18,6 +18,9 @@ use crate::{
 /// Up to here a request waits its turn, since plain curl would save a 429 as the file.
 const MAX_WAITING: usize = 512;
 const BATCH: usize = 96 << 10;
+const LINGER: Duration = Duration::from_millis(50);
+const SIGN_OF_LIFE: Duration = Duration::from_millis(250);
+const DEBT_STEP: u64 = 4 << 10;
 const BATCHED_RANGE: u64 = 32 << 10;
 
 pub struct Sender {
@@ -27,6 +30,8 @@ pub struct Sender {
     /// When the file that the body starts with was found unchanged.
     checked: Option<Instant>,
     batch: BytesMut,
+    flushed: Instant,
+    debt: u64,
 }
 
 impl Sender {
@@ -41,6 +46,8 @@ impl Sender {
             loans: peer.and_then(|peer| peer.loans.clone()),
             checked: None,
             batch: BytesMut::new(),
+            flushed: Instant::now(),
+            debt: 0,
         })
     }
 
@@ -59,11 +66,29 @@ impl Sender {
         self.batch.extend_from_slice(bytes);
     }
 
-    pub fn is_batch_full(&self) -> bool {
-        self.batch.len() >= BATCH
+    /// Charges the throttle for bytes that were read and will not be sent as they are.
+    pub fn owe(&mut self, bytes: u64) {
+        self.debt += bytes;
+    }
+
+    /// Pays what is owed, and gives the batch if it is full or has waited long. Call until `None`.
+    pub async fn due(&mut self) -> Option<Bytes> {
+        while self.debt > 0 {
+            let step = self.debt.min(DEBT_STEP);
+            self.transfer.reader.share.pace(step).await;
+            self.debt -= step;
+            // A byte now and then tells the client that this is the throttle, not a stall.
+            if self.batch.len() > 1 && self.flushed.elapsed() > SIGN_OF_LIFE {
+                self.flushed = Instant::now();
+                return Some(self.batch.split_to(1).freeze());
+            }
+        }
+        let has_waited = !self.batch.is_empty() && self.flushed.elapsed() > LINGER;
+        (self.batch.len() >= BATCH || has_waited).then(|| self.flush())
     }
 
     pub fn flush(&mut self) -> Bytes {
+        self.flushed = Instant::now();
         self.batch.split().freeze()
     }
 
@@ -122,7 +147,7 @@ impl Sender {
 
     /// A range of a file that the caller has just found unchanged.
     pub fn file_body(mut self, position: usize, mut range: Range<u64>) -> Body {
-        self.checked = Some(Instant::now());
+        self.checked = Some(self.flushed);
         body(async_stream::try_stream! {
             while !range.is_empty() {
                 yield self.lend_or_copy(position, &mut range).await?;
