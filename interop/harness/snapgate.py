@@ -31,11 +31,11 @@ def fetch(*args: str | Path, status: int = 0) -> dict[str, Any]:
 class Gateway(Process):
     """`snapgate serve ROOT`, accepting connections at `url`."""
 
-    def __init__(self, root: Path, log: Path, *flags: str) -> None:
-        super().__init__([BINARY, "serve", root, "--listen=127.0.0.1:0", *flags], log)
+    def __init__(self, root: Path, log: Path, *flags: str, port: int = 0) -> None:
+        super().__init__([BINARY, "serve", root, f"--listen=127.0.0.1:{port}", *flags], log)
         try:
             self.url = self.wait_for(
-                lambda: re.search(r"http://127\.0\.0\.1:\d+(?=\s)", self.output()), "its URL"
+                lambda: re.search(r"https?://127\.0\.0\.1:\d+(?=\s)", self.output()), "its URL"
             )[0]
         except BaseException:
             self.kill()

@@ -1,7 +1,9 @@
 import pytest
 
 from harness.cluster import Cluster
+from harness.credentials import Credentials
 from harness.java import JRAFT_VERSIONS
+from harness.specimen import create_specimen
 
 
 @pytest.fixture(scope="session", params=JRAFT_VERSIONS)
@@ -14,3 +16,14 @@ def cluster(tmp_path, jraft_version):
     """Not yet started. Each node's logs stay under `tmp_path`."""
     with Cluster(tmp_path, jraft_version) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def credentials(tmp_path_factory):
+    return Credentials(tmp_path_factory.mktemp("credentials"))
+
+
+@pytest.fixture(scope="session")
+def specimen(tmp_path_factory):
+    """A snapshot's directory, shared by all tests, so not to be changed."""
+    return create_specimen(tmp_path_factory.mktemp("specimen"))

@@ -1,0 +1,3 @@
+module snapgate/interop/clients
+
+go 1.19
