@@ -15,6 +15,19 @@ need() {
     command -v "$1" >/dev/null || apt_install "${2:-$1}"
 }
 
+# need_server COMMAND: installing a server's package would start it and enable it at boot, so this
+# installs only its libraries and unpacks the package under target/.
+need_server() {
+    local home=$PWD/target/ci-servers libraries
+    PATH=$PATH:/usr/sbin:$home/usr/sbin
+    command -v "$1" >/dev/null && return
+    as_root apt-get update -qq
+    mapfile -t libraries < <(LC_ALL=C apt-cache depends "$1" | awk '/^ *Depends: lib/ { print $2 }')
+    apt_install --no-upgrade "${libraries[@]}"
+    mkdir -p "$home"
+    (cd "$home" && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
+}
+
 # Debian's compiler is older than the crate's rust-version, so Rust comes from rustup.
 need_rust() {
     need cc build-essential
