@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 /// The silence of a connection that has never been answered counts this many times.
 const STRANGER: u32 = 100;
 /// A download whose client has read nothing for this long gives way to a new one.
-const STALLED: Duration = Duration::from_secs(2);
+pub const STALLED: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Crowd {

@@ -26,14 +26,17 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::{crowd::Guest, sender::log_cut};
+use super::{
+    crowd::{Guest, STALLED},
+    sender::log_cut,
+};
 use crate::reader::{ReadError, Transfer};
 
 const MAX_LOAN: usize = 4 << 20;
 /// A check this recent still counts as made right before the send.
 const JUST_CHECKED: Duration = Duration::from_micros(50);
-/// A full socket is tried this many times within the stall limit. The kernel calls it writable
-/// only once a third of its buffer is free, which a slow client can take longer to read.
+/// A full socket is tried this many times before its client counts as stalled. The kernel calls it
+/// writable only once a third of its buffer is free, which a slow client can take longer to read.
 const STALL_TRIES: u32 = 4;
 
 static MARKERS: LazyLock<&[u8]> = LazyLock::new(|| vec![0; MAX_LOAN].leak());
@@ -126,8 +129,8 @@ pub struct Socket {
     loans: Loans,
     stall_limit: Duration,
     guest: Arc<Guest>,
-    /// While the socket is full: the next try, and how many have failed.
-    stalled: Option<(Pin<Box<Sleep>>, u32)>,
+    /// While the socket is full: the next try, and since when it has been full.
+    stalled: Option<(Pin<Box<Sleep>>, Instant)>,
 }
 
 impl Socket {
@@ -180,15 +183,14 @@ impl Socket {
         if self.stalled.is_none() {
             self.guest.stalled();
         }
-        let pause = self.stall_limit / STALL_TRIES;
+        let pause = self.stall_limit.min(STALLED) / STALL_TRIES;
         loop {
-            let (next_try, failed) = self
+            let (next_try, since) = self
                 .stalled
-                .get_or_insert_with(|| (Box::pin(sleep(pause)), 0));
+                .get_or_insert_with(|| (Box::pin(sleep(pause)), Instant::now()));
             ready!(next_try.as_mut().poll(cx));
             next_try.as_mut().reset(Instant::now() + pause);
-            *failed += 1;
-            let last = *failed >= STALL_TRIES;
+            let last = since.elapsed() >= self.stall_limit;
             match self.send(slices) {
                 sent if !is_full(&sent) => return Poll::Ready(sent),
                 _ if last => return Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
