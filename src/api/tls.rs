@@ -14,7 +14,7 @@ use rustls::{
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use super::credentials::{CredentialError, read_text};
+use super::credentials::{CredentialError, read_text, trim};
 
 /// A certificate chain's file, and its key's.
 pub type Identity<'a> = (&'a Path, &'a Path);
@@ -122,11 +122,12 @@ fn roots(path: &Path) -> Result<Arc<RootCertStore>, CredentialError> {
     Ok(Arc::new(roots))
 }
 
-/// PEM pasted from YAML or mail is often indented.
+/// PEM pasted from YAML or mail is often indented, and `cat` leaves each file's byte-order mark
+/// in a bundle.
 fn pem(path: &Path) -> Result<String, CredentialError> {
     Ok(read_text(path)?
         .lines()
-        .flat_map(|line| [line.trim(), "\n"])
+        .flat_map(|line| [trim(line), "\n"])
         .collect())
 }
 
