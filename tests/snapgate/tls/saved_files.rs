@@ -1,0 +1,89 @@
+//! PEM and token files as editors and tools leave them.
+
+use super::*;
+
+const PEM: &[&str] = &["tls-ca", "tls-cert", "tls-key", "tls-client-ca"];
+const CLIENT: &[&str] = &["tls-ca", "tls-cert", "tls-key", "token-file"];
+
+/// Saves the named files again on both sides, and copies with every kind of credential.
+#[track_caller]
+fn assert_works<B: AsRef<[u8]>>(names: &[&str], save: impl Fn(&str) -> B) {
+    let resave = |secret: &Secret| {
+        for name in names {
+            let text = fs::read_to_string(secret.path(name)).unwrap();
+            secret.swap(&[(name, save(&text))]);
+        }
+    };
+    let site = Site::with(&[MUTUAL, &["token-file"]].concat(), &[], |_, it| resave(it));
+    // Two sides that misread a token in the same way would agree.
+    let status = site.status("/snapshots", &CLIENT[1..]);
+    assert_eq!(status, 200);
+    resave(&site.client);
+    site.assert_fetches(CLIENT);
+}
+
+#[test]
+fn line_endings_marks_and_blank_lines_make_no_difference() {
+    let all = &[PEM, &["token-file"]].concat();
+    assert_works(all, |text| format!("{text}\n").replace('\n', "\r\n"));
+    assert_works(all, |text| text.replace('\n', "\r"));
+    assert_works(all, |text| format!("\u{feff}{text}"));
+    assert_works(all, |text| format!("\n{text}\n\n \n"));
+    assert_works(all, |text| text.trim_end().to_owned());
+    assert_works(all, |text| format!("  {}", text.replace('\n', " \n  ")));
+}
+
+#[test]
+fn utf16_from_windows_is_read() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_works(&[PEM, &["token-file"]].concat(), |text| {
+            let marked = format!("\u{feff}{text}\r\n");
+            marked.encode_utf16().flat_map(order).collect::<Vec<_>>()
+        });
+    }
+}
+
+#[test]
+fn text_around_a_pem_block_is_ignored_in_any_encoding() {
+    assert_works(PEM, |text| {
+        format!("Bag Attributes\n    friendlyName: 网关\n{text}end\n")
+    });
+    assert_works(PEM, |text| [b"O = M\xfcller\n", text.as_bytes()].concat());
+}
+
+#[test]
+fn every_ca_counts_in_a_bundle_joined_from_files_with_marks() {
+    let first = Authority::new().pem;
+    assert_works(&["tls-ca", "tls-client-ca"], |text| {
+        format!("\u{feff}{first}\u{feff}{text}")
+    });
+}
+
+#[test]
+fn certificate_and_key_may_share_a_file() {
+    let site = Site::with(SERVER, &[], |authority, secret| {
+        let Identity { certificate, key } = authority.server();
+        let both = key + &certificate;
+        secret.swap(&[("tls-cert", &both), ("tls-key", &both)]);
+    });
+    site.assert_fetches(&["tls-ca"]);
+}
+
+#[test]
+fn unusable_file_stops_either_side_and_is_named() {
+    let (authority, store) = (Authority::new(), Scratch::new());
+    for (name, bad) in [
+        ("token-file", "\u{feff}\r\n"),
+        ("token-file", "two\nlines"),
+        ("tls-cert", "not PEM"),
+        ("tls-key", ""),
+        ("tls-key", &authority.server().key),
+    ] {
+        let secret = Secret::of(&authority, &authority.server());
+        secret.swap(&[(name, bad)]);
+        let mut serve = Gateway::command(&store, &[]);
+        run(serve.args(secret.flags(&CLIENT[1..]))).failed(1, &secret.path(name));
+        let fetch = secret.fetch("https://127.0.0.1:0", &store, CLIENT);
+        fetch.run().failed(&secret.path(name));
+    }
+}
