@@ -14,6 +14,7 @@ mod conditionals;
 mod create;
 mod curl;
 mod draining;
+mod faults;
 mod fetch;
 mod inspect;
 mod leases;

@@ -6,16 +6,6 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use super::Pair;
 use crate::harness::*;
 
-/// Whether `unshare` works with `flags` here; containers often forbid it.
-fn can_unshare(flags: &str) -> bool {
-    let script = format!("unshare {flags} true");
-    let works = run(&mut bash(&script, &Scratch::new())).code == Some(0);
-    if !works {
-        eprintln!("skipped: `{script}` is not permitted here");
-    }
-    works
-}
-
 /// Fetches with a 2 MiB filesystem mounted on DEST, and copies what it ends up holding back to DEST.
 fn fetch_onto_small_mount(pair: &Pair) -> Fetched {
     fs::create_dir_all(&pair.dest).unwrap();
@@ -76,12 +66,9 @@ fn unchanged_files_need_no_free_space() {
 
 #[test]
 fn an_unwritable_dest_is_named() {
-    // Root ignores modes, except as the unmapped user of a new namespace.
-    let root = rustix::process::geteuid().is_root();
-    if root && !can_unshare("-U") {
+    let Some(launcher) = unprivileged() else {
         return;
-    }
-    let launcher: &[&str] = if root { &["unshare", "-U"] } else { &[] };
+    };
     let pair = Pair::upgrading(&Snapshot::of_data(4, "old"), &Snapshot::of_data(5, "new"));
     fs::set_permissions(&pair.dest, Permissions::from_mode(0o555)).unwrap();
 

@@ -107,8 +107,9 @@ impl Download {
         answer.body
     }
 
+    /// Reads what comes, and says whether that was the whole body.
     #[track_caller]
-    fn drain(mut self) -> (Answer, bool) {
+    pub fn drain(mut self) -> (Answer, bool) {
         let outcome = self
             .rest
             .read_to_end(&mut self.answer.body)

@@ -7,6 +7,7 @@ mod gateway;
 mod meta;
 mod process;
 mod proxy;
+mod sandbox;
 mod store;
 mod wait;
 
@@ -17,5 +18,6 @@ pub use gateway::{Gateway, Reader};
 pub use meta::{Framing, delimited, number};
 pub use process::{Finished, Process, bash, run, snapgate};
 pub use proxy::{Fault, Proxy, Route};
+pub use sandbox::{SmallDisk, can_unshare, launched, machine_allows, unprivileged};
 pub use store::{META, Scratch, Snapshot, rotate};
-pub use wait::{wait_for, wait_until};
+pub use wait::{PATIENCE, wait_for, wait_until};

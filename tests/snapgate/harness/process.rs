@@ -59,7 +59,7 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
@@ -74,6 +74,17 @@ impl Process {
             stdout: self.stdout(),
             stderr: self.log(),
         }
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// A number from `/proc/PID/status`, such as `Threads`, or `RssAnon` in KiB.
+    pub fn status(&self, field: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     /// What each open descriptor points at.

@@ -240,8 +240,9 @@ impl Link {
         let mut state = self.state.lock();
         state.faults += 1;
         let releases = state.releases;
+        // A fault chosen just before `heal` must not hold on after it.
         self.changed.wait_while(&mut state, |state| {
-            state.releases == releases && !state.dead
+            state.releases == releases && !state.dead && !state.rules.is_empty()
         });
         match state.dead {
             true => Err(io::ErrorKind::ConnectionAborted.into()),

@@ -1,0 +1,110 @@
+//! A disk that fills, under the replica or under the node.
+
+use std::collections::VecDeque;
+use std::fs;
+
+use super::transfer::{Transfer, many};
+use super::trial::Trial;
+use crate::harness::*;
+
+#[test]
+fn a_disk_that_fills_during_a_copy_is_named_and_the_copy_resumes() {
+    let Some(disk) = SmallDisk::of(4 * MIB) else {
+        return;
+    };
+    let trial = Trial::new();
+    for _ in trial.rounds(3) {
+        let transfer = Transfer::of(&many(5)).into_store(disk.outside.join("snapshot"));
+        let transfer = transfer.onto(&Snapshot::of_data(4, "old"));
+        let gateway = Gateway::serve(&transfer.source, &[]);
+        let proxy = Proxy::to(&gateway.url);
+        let fetch = || disk.enter(&Fetch::new(&[&proxy.url], &disk.inside.join("snapshot"), &[]).0);
+        // By its first request for data, fetch has checked that there is room.
+        proxy.always(Route::Blocks, Fault::Delay);
+        let mut process = Process::spawn(&mut fetch());
+        proxy.wait_for_fault();
+
+        let filler = disk.fill(trial.below(MIB / 2));
+        trial.count("replica disks filled");
+        proxy.heal();
+
+        Fetched(process.finish()).failed("space");
+        assert!(!transfer.is_published());
+        transfer.assert_sound();
+        drop(filler);
+        transfer.assert_done(&Fetched(run(&mut fetch())));
+        fs::remove_dir_all(&transfer.dest).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "serve panics when it cannot write its log"]
+fn a_gateway_serves_from_a_full_disk_that_also_holds_its_log() {
+    let Some(disk) = SmallDisk::of(4 * MIB) else {
+        return;
+    };
+    let trial = Trial::new();
+    let transfer = Transfer::of(&many(5));
+    many(5).publish(&disk.outside);
+    let log = disk.inside.join("log");
+    let logging = ["bash", "-c", r#"exec "$@" 2>"$0""#, log.to_str().unwrap()];
+    let _filler = disk.fill(0);
+    trial.count("node disks filled");
+
+    let serve = launched(&logging, &Gateway::command(&disk.inside, &[]));
+    let gateway = Gateway::start(&mut disk.enter(&serve));
+
+    for _ in trial.rounds(1) {
+        transfer.assert_done(&transfer.fetch(&gateway.url, &["--timeout", "5s"]).run());
+        transfer.forget_copy();
+        trial.count("exact copies");
+    }
+    gateway.get("/readyz").expect(200);
+}
+
+#[test]
+fn a_fetch_whose_log_is_on_a_full_disk_still_copies() {
+    let transfer = Transfer::of(&many(5));
+    let gateway = Gateway::serve(&transfer.source, &[]);
+    let proxy = Proxy::to(&gateway.url);
+    // A retry gives it something to log.
+    proxy.once(Route::Blocks, Fault::HangUp);
+    let fetch = transfer.fetch(&proxy.url, &[]);
+    transfer.assert_done(&fetch.after("exec 2>/dev/full", &[]).run());
+}
+
+#[test]
+fn the_oldest_pins_give_way_before_the_nodes_disk_fills() {
+    const SIZE: usize = 3 * MIB;
+    // Beside the live snapshot, two deleted ones leave 7 MiB free and three would leave 4 MiB.
+    let Some(disk) = SmallDisk::of(16 * MIB) else {
+        return;
+    };
+    let trial = Trial::new();
+    let snapshot = |index| Snapshot::of_data(index, seeded(index, SIZE));
+    snapshot(0).publish(&disk.outside);
+    let serve = Gateway::command(&disk.inside, &["--throttle", "1KiB"]);
+    let gateway = Gateway::start(&mut disk.enter(&serve));
+    let mut pinned = VecDeque::new();
+
+    // Without the pins' giving way, the fifth rotation would find no room.
+    for index in trial.rounds(6) {
+        let reader = gateway.open();
+        pinned.push_back((reader.begin("data"), reader));
+        rotate(&disk.outside, &snapshot(index + 1));
+        trial.count("rotations");
+        if pinned.len() > 2 {
+            let (download, oldest) = pinned.pop_front().unwrap();
+            assert!(download.cut().len() < SIZE);
+            oldest.assert_gone();
+            wait_until("the space comes back", || disk.free() >= 2 * SIZE);
+            trial.count("pins dropped");
+        }
+    }
+
+    assert!(gateway.process.log().contains("disk_full"));
+    gateway.set_throttle(None);
+    for (download, reader) in pinned {
+        assert_same_bytes(&download.finish(), &seeded(reader.index(), SIZE));
+    }
+}
