@@ -38,28 +38,36 @@ fn a_disk_that_fills_during_a_copy_is_named_and_the_copy_resumes() {
 }
 
 #[test]
-#[ignore = "serve panics when it cannot write its log"]
-fn a_gateway_serves_from_a_full_disk_that_also_holds_its_log() {
+fn a_gateway_serves_from_a_full_disk() {
     let Some(disk) = SmallDisk::of(4 * MIB) else {
         return;
     };
     let trial = Trial::new();
     let transfer = Transfer::of(&many(5));
     many(5).publish(&disk.outside);
-    let log = disk.inside.join("log");
-    let logging = ["bash", "-c", r#"exec "$@" 2>"$0""#, log.to_str().unwrap()];
     let _filler = disk.fill(0);
     trial.count("node disks filled");
 
-    let serve = launched(&logging, &Gateway::command(&disk.inside, &[]));
+    let serve = Gateway::command(&disk.inside, &[]);
     let gateway = Gateway::start(&mut disk.enter(&serve));
 
     for _ in trial.rounds(1) {
-        transfer.assert_done(&transfer.fetch(&gateway.url, &["--timeout", "5s"]).run());
+        transfer.assert_done(&transfer.fetch(&gateway.url, &[]).run());
         transfer.forget_copy();
         trial.count("exact copies");
     }
     gateway.get("/readyz").expect(200);
+}
+
+#[test]
+#[ignore = "serve panics when it cannot write its log"]
+fn a_gateway_whose_log_is_on_a_full_disk_still_serves() {
+    let transfer = Transfer::of(&many(5));
+    let logging = ["bash", "-c", r#"exec "$0" "$@" 2>/dev/full"#];
+    let serve = Gateway::command(&transfer.source, &[]);
+    let gateway = Gateway::start(&mut launched(&logging, &serve));
+    assert_eq!(gateway.open().index(), 5);
+    transfer.assert_recovers(&gateway.url);
 }
 
 #[test]
