@@ -78,7 +78,9 @@ impl FromRequestParts<Arc<Shared>> for Leased {
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Error> {
         Params::<Nothing>::of(parts)?;
-        let Path(id) = Path::<String>::from_request_parts(parts, shared).await?;
+        // A router that ours is mounted in puts its own captures first.
+        let Path(mut captures) = Path::<Vec<String>>::from_request_parts(parts, shared).await?;
+        let id = captures.pop().unwrap_or_default();
         Ok(Self(shared.registry.transfer(&id)?))
     }
 }
