@@ -6,6 +6,7 @@ mod manifest;
 mod problem;
 pub mod tls;
 mod typed;
+mod whole;
 
 pub use blocks::{BlockRange, Encoding, FrameHeader, MAX_ZSTD_LEVEL, Wanted};
 pub use manifest::{Description, Entry, FileEntry, Listing, Manifest};
@@ -25,6 +26,7 @@ pub const FILE_SIZE: &str = "x-snapshot-file-size";
 #[serde(deny_unknown_fields)]
 pub struct Open {
     pub store: Option<StoreName>,
+    #[serde(default, deserialize_with = "whole::nullable")]
     pub index: Option<u64>,
 }
 
@@ -32,7 +34,7 @@ pub struct Open {
 #[serde(deny_unknown_fields)]
 pub struct ThrottleSetting {
     /// Required, so that `{}` does not lift the throttle.
-    #[serde(deserialize_with = "Option::deserialize")]
+    #[serde(deserialize_with = "whole::nullable")]
     pub bytes_per_second: Option<u64>,
 }
 
