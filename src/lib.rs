@@ -3,9 +3,16 @@
 //! The `snapgate` binary is built from this library. A Rust service can also mount the
 //! [`Gateway`]'s router, or the [`throttle`] layer alone, in its own axum server.
 
+// Fuzzing makes private types reachable.
+#![cfg_attr(fuzzing, allow(missing_docs))]
+
 // Each module imports only those below it.
 #[doc(hidden)]
 pub mod cli;
+
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 
 mod server;
 
@@ -22,5 +29,8 @@ pub mod throttle;
 mod disk;
 
 mod snapshot;
+
+#[cfg(test)]
+mod seeded;
 
 pub use server::{Gateway, Settings, StartError};

@@ -159,6 +159,8 @@ fn parse(range: &str, size: u64) -> Choice {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -176,6 +178,26 @@ mod tests {
             ("lines=1-2", Choice::Whole),
         ] {
             assert_eq!(parse(range, 10), expected, "{range}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn a_range_selects_the_bytes_that_it_names(size in 1..20u64, a in 0..25u64, b in 0..25u64) {
+            let bytes = || 0..size;
+            for (range, named) in [
+                (format!("bytes={a}-{b}"), Vec::from_iter(bytes().filter(|at| (a..=b).contains(at)))),
+                (format!("bytes={a}-"), bytes().filter(|at| *at >= a).collect()),
+                (format!("bytes=-{b}"), bytes().filter(|at| size - at <= b).collect()),
+            ] {
+                let expected = match named.first().zip(named.last()) {
+                    Some((first, last)) => Choice::Part(*first..last + 1),
+                    None => Choice::Unsatisfiable,
+                };
+                prop_assert_eq!(parse(&range, size), expected, "{}", range);
+            }
         }
     }
 }

@@ -21,6 +21,8 @@ mod settings;
 mod socket;
 mod watched;
 
+#[cfg(fuzzing)]
+pub use conditional::Resource;
 pub use gateway::Gateway;
 pub(crate) use listener::Listener;
 pub use settings::{Settings, StartError};

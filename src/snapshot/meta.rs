@@ -149,11 +149,7 @@ impl Meta {
 
     /// The same meta with another term, or with `voters` as its only members. It is edited on the
     /// wire, so every other field keeps its bytes, known to us or not.
-    pub(super) fn rewrite(
-        &self,
-        term: Option<u64>,
-        voters: Option<&[String]>,
-    ) -> Result<Self, MetaError> {
+    pub fn rewrite(&self, term: Option<u64>, voters: Option<&[String]>) -> Result<Self, MetaError> {
         let (mut header, mut rest) = (Vec::new(), Vec::<u8>::new());
         for field in fields(&self.message) {
             let field = field?;
@@ -291,6 +287,8 @@ fn file_table(files: Vec<proto::local_snapshot_pb_meta::File>) -> Result<Vec<Lis
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn sample(format: Format) -> Vec<u8> {
@@ -317,5 +315,42 @@ mod tests {
     #[test]
     fn log_ids_order_by_term_first() {
         assert!(LogId { term: 2, index: 1 } > LogId { term: 1, index: 9 });
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn what_is_encoded_parses_back(
+            format in prop::sample::select(&[Format::Jraft, Format::Braft]),
+            (term, index) in (0..=i64::MAX as u64, 0..=i64::MAX as u64),
+            peers in prop::collection::vec(".{0,20}", 0..5),
+            names in prop::collection::btree_set("[a-z快 %]{1,90}(/[a-z]{1,9})?", 0..5),
+        ) {
+            let id = LogId { term, index };
+            let names: Vec<FileName> = names.iter().map(|name| name.parse().unwrap()).collect();
+            let meta = Meta::parse(Meta::encode(format, id, &peers, &names).into())?;
+            prop_assert_eq!((meta.format, meta.log_id, meta.members.peers), (format, id, peers));
+            prop_assert!(meta.files.iter().map(|listed| &listed.name).eq(&names));
+        }
+
+        #[test]
+        fn a_rewrite_changes_only_what_is_asked_and_keeps_a_forks_fields(
+            term in prop::option::of(0..=i64::MAX as u64),
+            voters in prop::option::of(prop::collection::vec(".{0,20}", 0..5)),
+            (number, value) in (3..5000u32, any::<Vec<u8>>()),
+        ) {
+            let mut unknown = Vec::new();
+            encoding::bytes::encode(number, &value, &mut unknown);
+            let plain = Meta::parse(sample(Format::Jraft).into())?;
+            let forked = Format::Jraft.frame(MESSAGE_NAME, &[&plain.message, &unknown[..]].concat());
+
+            let rewritten = Meta::parse(forked.into())?.rewrite(term, voters.as_deref())?;
+
+            let id = LogId { term: term.unwrap_or(plain.log_id.term), ..plain.log_id };
+            let voters = voters.unwrap_or(plain.members.peers);
+            let expected = Meta::encode(Format::Braft, id, &voters, &[plain.files[0].name.clone()]);
+            prop_assert_eq!(rewritten.message, [&expected[4..], &unknown].concat());
+        }
     }
 }

@@ -208,6 +208,8 @@ impl FromStr for DirName {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -230,5 +232,39 @@ mod tests {
         assert!(nine < DirName::new(10, Format::Braft));
         assert!(!"snapshot_0530".parse::<DirName>().unwrap().is_canonical());
         assert!("snapshot_+5".parse::<DirName>().is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn a_name_is_accepted_if_it_stays_inside_and_means_what_the_kernel_reads(
+            text in r"(/|/|\.|\.\.|a|快| |\\){0,8}",
+        ) {
+            use std::path::Component::{Normal, ParentDir};
+            let parts = Path::new(&text).components();
+            let leaves = parts.clone().any(|part| part == ParentDir);
+            let path: PathBuf = parts.filter(|part| matches!(part, Normal(_))).collect();
+            let path = path.to_str().filter(|_| !leaves);
+
+            let (file, store) = (text.parse::<FileName>().ok(), text.parse::<StoreName>().ok());
+            let or_root = |path| match path {
+                "" => ".",
+                path => path,
+            };
+            prop_assert_eq!(store.as_ref().map(StoreName::as_str), path.map(or_root));
+            prop_assert_eq!(file.as_ref().map(FileName::as_str), path.filter(|p| !p.is_empty()));
+        }
+
+        #[test]
+        fn directory_names_parse_back_and_order_by_index(a: u64, b: u64, shift in 0..64u32) {
+            let a = a >> shift;
+            let names = [DirName::new(a, Format::Jraft), DirName::new(b, Format::Braft)];
+            for name in &names {
+                prop_assert_eq!(&name.as_str().parse::<DirName>()?, name);
+                prop_assert!(name.is_canonical());
+            }
+            prop_assert_eq!(names[0].cmp(&names[1]), a.cmp(&b));
+        }
     }
 }

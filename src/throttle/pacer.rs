@@ -198,6 +198,7 @@ impl Drop for Waiting<'_> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use tokio::time::sleep;
 
     use super::*;
@@ -254,5 +255,36 @@ mod tests {
             throttle.share().pace(10).await;
         }
         assert!(started.elapsed() < Duration::from_millis(20));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(48))]
+
+        #[test]
+        fn any_senders_fill_the_rate_never_burst_past_it_and_starve_no_one(
+            rate in prop_oneof![100..20_000u64, 20_000..2_000_000_000u64],
+            shapes in prop::collection::vec((1..5usize, 1..400u64), 1..5),
+        ) {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            runtime.enable_time().start_paused(true).build()?.block_on(async {
+                let throttle = Throttle::new(Rate::new(rate));
+                // From a hundredth of a quantum to four.
+                let piece = |percent: u64| (quantum(rate) * percent).div_ceil(100);
+                let start = |&(connections, percent)| sender(&throttle, connections, piece(percent));
+                let senders: Vec<_> = shapes.iter().map(start).collect();
+                let sent = || senders.iter().map(|sent| sent.load(Relaxed));
+                let turns = quantum(rate) * (senders.len() as u64 + 1);
+                for tenths in 1..=20 {
+                    sleep(Duration::from_millis(100)).await;
+                    let (total, due) = (sent().sum::<u64>(), rate * tenths / 10);
+                    assert!(total.abs_diff(due) <= turns, "{total} of {due}");
+                }
+                // A share that spends a turn in crumbs rejoins the line late, and can miss a round.
+                let in_crumbs = shapes.iter().any(|&(_, percent)| percent < 100);
+                let fair = sent().min().unwrap() * if in_crumbs { 2 } else { 1 };
+                let most = fair + 2 * quantum(rate);
+                assert!(sent().all(|sent| sent <= most), "{:?}", Vec::from_iter(sent()));
+            });
+        }
     }
 }
