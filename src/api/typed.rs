@@ -18,6 +18,11 @@ pub fn parse_base_url(text: &str) -> Result<url::Url, String> {
 }
 
 pub fn parse_time(text: &str) -> Result<Duration, String> {
+    // humantime panics on a sum of exactly 2^64 seconds, which these bounds put out of reach.
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit());
+    if text.len() > 100 || numbers.any(|digits| digits.len() > 10) {
+        return Err("that is over a century, or has too many digits".into());
+    }
     match humantime::parse_duration(text.trim()) {
         // humantime reads a capital M as months, which no one means here.
         Ok(_) if text.trim_end().ends_with('M') => Err("write minutes as m, as in 5m".into()),
@@ -29,4 +34,15 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
 pub fn parse_period(text: &str) -> Result<Duration, String> {
     let period = Some(parse_time(text)?).filter(|time| !time.is_zero());
     period.ok_or_else(|| "the time must be more than zero".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_that_overflows_is_refused() {
+        assert!(parse_time("18446744073709551615s 1000000000ns").is_err());
+        assert_eq!(parse_time("4294967295s").unwrap().as_secs(), 4_294_967_295);
+    }
 }
