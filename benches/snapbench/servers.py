@@ -7,9 +7,10 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
+from .certificate import CIPHER, Certificate
 from .datasets import Dataset
 from .lab import Lab
 from .process import PATIENCE, Process, spawn
@@ -43,8 +44,18 @@ http {{
     fastcgi_temp_path temp;
     uwsgi_temp_path temp;
     scgi_temp_path temp;
-    server {{ listen {host}:{port} backlog=4096; root "{root}"; }}
+    server {{ listen {host}:{port} backlog=4096 {tls}; root "{root}"; }}
 }}
+"""
+
+# Continues the listen directive.
+NGINX_TLS = """ssl;
+    ssl_certificate "{chain}";
+    ssl_certificate_key "{key}";
+    ssl_protocols TLSv1.3;
+    ssl_conf_command Ciphersuites {cipher};
+    ssl_buffer_size 64k;
+    output_buffers 1 256k
 """
 
 RSYNC_MODULE = "snapshot"
@@ -62,13 +73,20 @@ path = {root}
 class Server:
     process: Process
     port: int
+    tls: Certificate | None = None
 
     @property
     def url(self) -> str:
-        return f"http://{HOST}:{self.port}"
+        return f"{'https' if self.tls else 'http'}://{HOST}:{self.port}"
 
     def connect(self) -> HTTPConnection:
-        return HTTPConnection(HOST, self.port, timeout=PATIENCE)
+        if not self.tls:
+            return HTTPConnection(HOST, self.port, timeout=PATIENCE)
+        connection = HTTPSConnection(HOST, self.port, timeout=PATIENCE, context=self.tls.trust)
+        connection.connect()
+        if not (cipher := connection.sock.cipher()) or cipher[0] != CIPHER:
+            raise self.process.failure(f"chose {cipher}, not {CIPHER}")
+        return connection
 
     def request(
         self, method: str, path: str, status: int = 200, headers: dict[str, str] | None = None
@@ -101,29 +119,38 @@ class Gateway(Server):
 
 @contextmanager
 def snapgate(
-    lab: Lab, data: Dataset, core: int | None, flags: Sequence[str] = ()
+    lab: Lab,
+    data: Dataset,
+    core: int | None,
+    flags: Sequence[str] = (),
+    tls: Certificate | None = None,
 ) -> Iterator[Gateway]:
     command = [str(lab.binary), "serve", str(data.store), "--listen", f"{HOST}:0", *flags]
+    if tls:
+        command += [f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
     with spawn("snapgate", command, lab.directory("snapgate"), core) as process:
 
         def ports() -> list[str]:
             return re.findall(rf"://{re.escape(HOST)}:(\d+)\D", process.output())
 
         process.wait_until(ports, "printed its URL")
-        yield Gateway(process, int(ports()[0]))
+        yield Gateway(process, int(ports()[0]), tls)
 
 
 @contextmanager
-def nginx(lab: Lab, data: Dataset, core: int | None) -> Iterator[Server]:
+def nginx(
+    lab: Lab, data: Dataset, core: int | None, tls: Certificate | None = None
+) -> Iterator[Server]:
     home = lab.directory("nginx")
     port = _free_port()
     conf = home / "nginx.conf"
-    conf.write_text(NGINX_CONF.format(host=HOST, port=port, root=data.snapshot))
+    secure = NGINX_TLS.format(chain=tls.chain, key=tls.key, cipher=CIPHER) if tls else ""
+    conf.write_text(NGINX_CONF.format(host=HOST, port=port, root=data.snapshot, tls=secure))
     command = [str(NGINX.install()), "-p", str(home), "-c", str(conf), "-e", "stderr"]
     with spawn("nginx", command, home, core) as process:
         # nginx writes this file once its sockets listen.
         process.wait_until((home / "nginx.pid").exists, "listened")
-        yield Server(process, port)
+        yield Server(process, port, tls)
 
 
 @contextmanager

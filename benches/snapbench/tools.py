@@ -44,6 +44,7 @@ Tool = DebianTool | CondaTool
 
 WRK = DebianTool("wrk", "wrk")
 CURL = DebianTool("curl", "curl")
+OPENSSL = DebianTool("openssl", "openssl")
 RSYNC = DebianTool("rsync", "rsync")
 TIME = DebianTool("time", "time")
 FINCORE = DebianTool("fincore", "util-linux-extra")

@@ -4,37 +4,45 @@ from collections.abc import Callable
 from functools import partial
 
 from ..case import Case
+from ..certificate import self_signed
 from ..datasets import MIB
 from ..lab import Lab
 from ..report import Row, Series, Target
 from ..sampling import interleave
-from ..servers import nginx, snapgate
-from ..tools import NGINX, WRK
+from ..servers import HOST, nginx, snapgate
+from ..tools import NGINX, OPENSSL, WRK
 from ..workloads import WORKLOADS, Workload
 from ..wrk import Burst, Load
 
 # wrk stops on a tenth of a second, so these become 0.4 s and 0.1 s.
 BURST_SECONDS = 0.35
 WARM_UP_SECONDS = 0.05
+# Every burst begins with its connections' handshakes, which should be little of it.
+EXTRA_SECONDS_WITH_TLS = 0.4
+LEAD_WITH_TLS = 1.2
 
 
-def measure(workload: Workload, lab: Lab) -> list[Row]:
+def measure(workload: Workload, lab: Lab, secure: bool = False) -> list[Row]:
     data = lab.dataset(workload.shape)
-    with snapgate(lab, data, lab.server_core) as gateway, nginx(lab, data, lab.server_core) as peer:
+    tls = self_signed(lab.directory("tls"), HOST) if secure else None
+    title, lead = (f"{workload.title} over TLS", LEAD_WITH_TLS) if secure else (workload.title, 1)
+    extra = EXTRA_SECONDS_WITH_TLS if secure else 0
+    core = lab.server_core
+    with snapgate(lab, data, core, tls=tls) as gateway, nginx(lab, data, core, tls) as peer:
         loads = [Load(lab, server, workload) for server in (gateway, peer)]
         for load in loads:
-            load.burst(WARM_UP_SECONDS)
-        bursts = [partial(load.burst, BURST_SECONDS) for load in loads]
+            load.burst(WARM_UP_SECONDS + extra)
+        bursts = [partial(load.burst, BURST_SECONDS + extra) for load in loads]
         ours, theirs = interleave(bursts, rounds=5 if lab.quick else 15)
 
     def row(what: str, unit: str, figure: Callable[[Burst], float], target: Target) -> Row:
         rival = Series("nginx", list(map(figure, theirs)))
-        return Row(f"Serve {workload.title}: {what}", unit, list(map(figure, ours)), target, rival)
+        return Row(f"Serve {title}: {what}", unit, list(map(figure, ours)), target, rival)
 
     unit, size = ("MB/s", 10**6) if workload.body_size > MIB else ("req/s", workload.body_size)
     return [
-        row("rate", unit, lambda burst: burst.bytes_per_second / size, Target("at least", 1)),
-        row("server CPU", "ms/GB", _cpu_ms_per_gb, Target("at most", 1)),
+        row("rate", unit, lambda burst: burst.bytes_per_second / size, Target("at least", lead)),
+        row("server CPU", "ms/GB", _cpu_ms_per_gb, Target("at most", 1 / lead)),
     ]
 
 
@@ -44,5 +52,8 @@ def _cpu_ms_per_gb(burst: Burst) -> float:
 
 CASES = [
     Case(f"serve/{name}", partial(measure, workload), (WRK, NGINX))
+    for name, workload in WORKLOADS.items()
+] + [
+    Case(f"tls/{name}", partial(measure, workload, secure=True), (WRK, NGINX, OPENSSL))
     for name, workload in WORKLOADS.items()
 ]
