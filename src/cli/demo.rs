@@ -33,8 +33,9 @@ pub fn make() -> io::Result<TempDir> {
 pub fn tour(url: &str, settings: &Settings) -> String {
     let curl = match &settings.token_file {
         Some(path) => {
-            let path = path.to_string_lossy().replace('\'', r"'\''");
-            format!(r#"curl -fsS -H "Authorization: Bearer $(tr -d '\r\n' < '{path}')""#)
+            let path = path.to_string_lossy();
+            let path = shlex::try_quote(&path).unwrap_or_default();
+            format!(r#"curl -fsS -H "Authorization: Bearer $(tr -d '\r\n' < {path})""#)
         }
         None => "curl -fsS".into(),
     };

@@ -32,6 +32,11 @@ enum Command {
     Restore(restore::Args),
 }
 
+/// The command line's definition, for generating completions and manual pages.
+pub fn command() -> clap::Command {
+    <Command as clap::CommandFactory>::command()
+}
+
 /// Exits with 0 when done, 1 on failure and 2 on wrong usage.
 pub fn run() -> ExitCode {
     let outcome = match Command::parse() {

@@ -4,8 +4,6 @@ use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 
-use tracing_subscriber::filter::LevelFilter;
-
 use super::{demo, output, signals::Signals};
 use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
 
@@ -19,17 +17,34 @@ pub struct Args {
     #[arg(long, conflicts_with = "root")]
     demo: bool,
 
+    /// How to write the log, which goes to stderr
+    #[arg(
+        long,
+        env = "SNAPGATE_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+
     #[command(flatten)]
     settings: Settings,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .with_max_level(LevelFilter::INFO)
-        .init();
+        .with_target(false);
+    match args.log_format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     Descriptors::raise_limit();
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(serve(args));

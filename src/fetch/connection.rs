@@ -34,6 +34,9 @@ impl Connection {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIME)
             .pool_idle_timeout(IDLE_TIME);
+        if let Some((name, address)) = source.url.host_str().zip(source.address) {
+            client = client.resolve(name, address);
+        }
         client = match source.url.scheme() {
             "https" => client.tls_backend_preconfigured(source.session.tls()?),
             _ if source.session.transport.credentials.wants_tls() => {

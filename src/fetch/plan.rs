@@ -130,7 +130,7 @@ fn list(session: &Arc<Session>, urls: &[Url], options: &Options) -> Result<Listi
     };
     let (mut patience, started) = (session.patience(timeout), Instant::now());
     loop {
-        let sources = urls.iter().map(|url| Source::new(session, url.clone()));
+        let sources = urls.iter().flat_map(|url| Source::behind(session, url));
         let (listings, mut errors) = ask_all(sources.collect(), options.store.as_ref());
         // Refusals come first, since --optional excuses none, and then sources that are there.
         let is_there =

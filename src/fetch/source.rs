@@ -1,6 +1,6 @@
 //! A gateway that we copy from.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
 use http::Method;
 use parking_lot::Mutex;
@@ -21,22 +21,48 @@ use crate::{
 /// How long a courtesy, such as releasing a reader, may take.
 const COURTESY: Duration = Duration::from_secs(1);
 
+const MAX_ADDRESSES: usize = 64;
+
 pub struct Source {
     pub(super) url: Url,
+    /// One of the several addresses behind the URL's name.
+    pub(super) address: Option<SocketAddr>,
     pub(super) session: Arc<Session>,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.base())
+        f.write_str(self.base())?;
+        self.address
+            .map_or(Ok(()), |address| write!(f, " (at {})", address.ip()))
     }
 }
 
 impl Source {
     pub fn new(session: &Arc<Session>, url: Url) -> Arc<Self> {
+        Self::at(session, url, None)
+    }
+
+    /// A source for each address behind the URL's name, as a headless Service has one for each pod.
+    pub(super) fn behind(session: &Arc<Session>, url: &Url) -> Vec<Arc<Self>> {
+        let mut addresses = url.socket_addrs(|| None).unwrap_or_default();
+        addresses.sort();
+        addresses.dedup();
+        // A dual-stack gateway is in both families, and must count once.
+        let (v4, v6): (Vec<_>, Vec<_>) = addresses.into_iter().partition(SocketAddr::is_ipv4);
+        let family = if v6.len() > v4.len() { v6 } else { v4 };
+        if family.len() < 2 {
+            return vec![Self::new(session, url.clone())];
+        }
+        let source = |address| Self::at(session, url.clone(), Some(address));
+        family.into_iter().take(MAX_ADDRESSES).map(source).collect()
+    }
+
+    fn at(session: &Arc<Session>, url: Url, address: Option<SocketAddr>) -> Arc<Self> {
         Arc::new(Self {
             url,
+            address,
             session: session.clone(),
             idle: Mutex::default(),
         })

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Pin, ReaderId};
+use super::{Pin, ReaderId, Totals};
 use crate::{snapshot::Summary, throttle::Share};
 
 /// Why a reader ended.
@@ -28,6 +28,15 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub const ALL: [Self; 6] = [
+        Self::Released,
+        Self::Expired,
+        Self::TooOld,
+        Self::Evicted,
+        Self::DiskFull,
+        Self::Shutdown,
+    ];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Released => "released",
@@ -46,7 +55,8 @@ pub struct Reader {
     pub client: String,
     pub summary: Arc<Summary>,
     pub share: Share,
-    pub(super) sent: AtomicU64,
+    sent: AtomicU64,
+    totals: Arc<Totals>,
     opened: Instant,
     state: Mutex<State>,
     transfers: AtomicUsize,
@@ -61,7 +71,7 @@ struct State {
 }
 
 impl Reader {
-    pub(super) fn new(pin: Arc<Pin>, share: Share, client: String) -> Self {
+    pub(super) fn new(pin: Arc<Pin>, share: Share, client: String, totals: Arc<Totals>) -> Self {
         let (id, summary, opened) = (ReaderId::random(), pin.summary.clone(), Instant::now());
         tracing::info!(
             reader = id.prefix(),
@@ -77,6 +87,7 @@ impl Reader {
             summary,
             share,
             sent: AtomicU64::new(0),
+            totals,
             opened,
             state: Mutex::new(State {
                 pin: Some(pin),
@@ -106,6 +117,13 @@ impl Reader {
             state.last_active = Instant::now();
         }
         state.last_active.elapsed()
+    }
+
+    /// Moving bytes renew the lease.
+    pub fn count_sent(&self, bytes: u64) {
+        self.renew();
+        self.sent.fetch_add(bytes, SeqCst);
+        self.totals.sent.fetch_add(bytes, SeqCst);
     }
 
     pub fn bytes_sent(&self) -> u64 {
@@ -149,6 +167,7 @@ impl Reader {
             return;
         }
         self.share.close();
+        self.totals.ended[why as usize].fetch_add(1, SeqCst);
         tracing::info!(
             reader = self.id.prefix(),
             client = self.client,

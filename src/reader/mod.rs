@@ -9,6 +9,7 @@ mod id;
 mod lease;
 mod pin;
 mod registry;
+mod totals;
 mod transfer;
 
 pub use descriptors::Descriptors;
@@ -16,4 +17,5 @@ pub use id::ReaderId;
 pub use lease::{Ending, Reader};
 pub use pin::Pin;
 pub use registry::{Limits, OpenError, Registry};
+pub use totals::Totals;
 pub use transfer::{ReadError, Transfer};

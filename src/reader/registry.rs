@@ -13,7 +13,8 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Descriptors, Ending, Pin, ReadError, Reader, ReaderId, Transfer, descriptors::Reservation,
+    Descriptors, Ending, Pin, ReadError, Reader, ReaderId, Totals, Transfer,
+    descriptors::Reservation,
 };
 use crate::{
     disk::Queue,
@@ -52,6 +53,7 @@ type PinKey = (StoreName, DirName, Identity);
 pub struct Registry {
     pub limits: Limits,
     pub descriptors: Arc<Descriptors>,
+    pub totals: Arc<Totals>,
     readers: RwLock<HashMap<ReaderId, Arc<Reader>>>,
     /// A slot is locked while its pin is made, so that a crowd of clients makes one.
     pins: Mutex<HashMap<PinKey, Arc<Mutex<Weak<Pin>>>>>,
@@ -65,6 +67,7 @@ impl Registry {
         Self {
             limits,
             descriptors: Arc::new(Descriptors::of_this_process()),
+            totals: Arc::default(),
             readers: RwLock::default(),
             pins: Mutex::default(),
             throttle,
@@ -134,7 +137,12 @@ impl Registry {
                 return Err(OpenError::TooManyReaders(most));
             }
         }
-        let reader = Arc::new(Reader::new(pin, self.throttle.share(), client));
+        let reader = Arc::new(Reader::new(
+            pin,
+            self.throttle.share(),
+            client,
+            self.totals.clone(),
+        ));
         readers.insert(reader.id, reader.clone());
         Ok(Transfer::new(reader, self.disk.clone()))
     }
@@ -188,6 +196,11 @@ impl Registry {
             Some(unused) => unused.get_mut().strong_count() > 0,
             None => true,
         });
+    }
+
+    /// The disk space that only pins hold, at the last look.
+    pub fn deleted_bytes(&self) -> u64 {
+        self.deleted_bytes.load(Relaxed)
     }
 
     /// Drops the oldest pins while deleted files take more of a disk than is free. Blocks.

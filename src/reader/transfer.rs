@@ -93,12 +93,6 @@ impl Transfer {
         })
     }
 
-    /// Moving bytes renew the lease.
-    pub fn count_sent(&self, bytes: u64) {
-        self.reader.renew();
-        self.reader.sent.fetch_add(bytes, Relaxed);
-    }
-
     fn name(&self, position: usize) -> FileName {
         self.reader.summary.meta.files[position].name.clone()
     }

@@ -8,8 +8,9 @@ use std::{
 };
 
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{Either, Ready, ok};
-use http::{HeaderMap, Request, Uri, header, uri::Authority};
+use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, header, uri::Authority};
 use rustls::ServerConfig;
 use tower::Service;
 
@@ -85,7 +86,11 @@ impl Access {
                 "connect with a client certificate that the gateway's --tls-client-ca signed";
             return Err(Error::new(Code::EAcces, detail));
         }
-        if presents(headers, &self.token) || presents(headers, &self.admin_token) {
+        let tokens = || self.token.iter().chain(&self.admin_token);
+        // A browser sends a password by itself, also for other sites' pages, so only the page takes one.
+        let presented =
+            credential(headers).filter(|it| matches!(it, Presented::Bearer(_)) || is_page(uri));
+        if presented.is_some_and(|it| tokens().any(|token| it.is(token))) {
             return Ok(());
         }
         if self.token.is_some() {
@@ -108,7 +113,7 @@ impl Access {
                           localhost, a loopback address or that of --advertise";
             return Err(Error::new(Code::EPerm, detail));
         }
-        let is_foreign = |origin: &http::HeaderValue| {
+        let is_foreign = |origin: &HeaderValue| {
             let origin = Uri::try_from(origin.as_bytes()).ok();
             let origin = origin.and_then(|uri| uri.into_parts().authority);
             !origin.is_some_and(|origin| self.is_ours(&origin) || Some(origin) == host)
@@ -135,7 +140,10 @@ impl Access {
             name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "via" | "x-real-ip")
         };
         let open = self.loopback && !self.needs_credential() && self.admin_token.is_none();
-        if presents(headers, &self.admin_token) || (open && !headers.keys().any(by_proxy)) {
+        let presented = credential(headers).zip(self.admin_token.as_ref());
+        if presented.is_some_and(|(it, token)| it.is(token))
+            || (open && !headers.keys().any(by_proxy))
+        {
             return Ok(());
         }
         let detail = "this route needs the admin token, which --admin-token-file sets";
@@ -143,17 +151,41 @@ impl Access {
     }
 }
 
-fn presents(headers: &HeaderMap, token: &Option<Watched<Token>>) -> bool {
-    let bearer = || {
-        let value = headers.get(header::AUTHORIZATION)?.as_bytes();
-        let (scheme, presented) = value.split_at_checked(b"Bearer ".len())?;
-        scheme
-            .eq_ignore_ascii_case(b"Bearer ")
-            .then(|| presented.trim_ascii())
-    };
-    token
-        .as_ref()
-        .is_some_and(|token| bearer().is_some_and(|presented| token.get().matches(presented)))
+enum Presented<'a> {
+    Bearer(&'a [u8]),
+    /// From HTTP Basic, under any user name.
+    Password(Vec<u8>),
+}
+
+impl Presented<'_> {
+    fn is(&self, token: &Watched<Token>) -> bool {
+        token.get().matches(match self {
+            Self::Bearer(bytes) => bytes,
+            Self::Password(bytes) => bytes.trim_ascii(),
+        })
+    }
+}
+
+fn credential(headers: &HeaderMap) -> Option<Presented<'_>> {
+    let (scheme, value) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("Bearer") {
+        return Some(Presented::Bearer(value.trim().as_bytes()));
+    }
+    let pair = BASE64_STANDARD
+        .decode(value.trim())
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+    Some(Presented::Password(
+        pair.splitn(2, |byte| *byte == b':').nth(1)?.to_vec(),
+    ))
+}
+
+fn is_page(uri: &Uri) -> bool {
+    uri.path() == "/"
 }
 
 pub fn is_probe(uri: &Uri) -> bool {
@@ -187,7 +219,16 @@ impl<S: Service<Request<B>, Response = Response>, B> Service<Request<B>> for Gua
         if !is_probe(request.uri())
             && let Err(refusal) = self.access.admit(&request)
         {
-            return Either::Right(ok(refusal.into_response()));
+            let mut refusal = refusal.into_response();
+            if is_page(request.uri()) && refusal.status() == StatusCode::UNAUTHORIZED {
+                let prompt = HeaderValue::from_static(
+                    r#"Basic realm="snapgate: the token is the password""#,
+                );
+                refusal
+                    .headers_mut()
+                    .append(header::WWW_AUTHENTICATE, prompt);
+            }
+            return Either::Right(ok(refusal));
         }
         Either::Left(self.inner.call(request))
     }

@@ -139,7 +139,7 @@ async fn batch_shrunk(
     } else {
         return Ok(false);
     };
-    sender.transfer.count_sent(block.length());
+    sender.transfer.reader.count_sent(block.length());
     sender.batch(
         &FrameHeader {
             encoding,

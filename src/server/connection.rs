@@ -92,9 +92,7 @@ impl Connection {
                 return Some(Err(socket));
             }
             let accepted = TlsAcceptor::from(tls).accept(socket).await;
-            let failed =
-                |error: &_| tracing::debug!(client = %self.address, %error, "handshake failed");
-            accepted.inspect_err(failed).ok().map(Ok)
+            accepted.ok().map(Ok)
         };
         let handshake = self
             .closing

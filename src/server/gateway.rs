@@ -7,16 +7,18 @@ use std::{
 };
 
 use axum::Router;
-use parking_lot::Mutex;
+
 use tokio::time::{Instant, sleep};
 
-use super::{Settings, StartError, access::Access, routes};
+use super::{
+    Settings, StartError, access::Access, metrics::Requests, routes, status::Throughput,
+    survey::Survey,
+};
 use crate::{
-    api::{Description, Entry},
     digest::Cache,
     disk::Queue,
     reader::{Limits, Registry},
-    snapshot::{self, Root, StoreName},
+    snapshot::Root,
     throttle::Throttle,
 };
 
@@ -49,8 +51,9 @@ pub(super) struct Shared {
     pub disk: Arc<Queue>,
     pub digests: Arc<Cache>,
     pub access: Arc<Access>,
-    /// `None` while the root cannot be read.
-    surveyed: Mutex<Option<Arc<[Entry]>>>,
+    pub survey: Survey,
+    pub requests: Arc<Requests>,
+    pub throughput: Throughput,
 }
 
 impl Gateway {
@@ -70,22 +73,29 @@ impl Gateway {
             root: Root::new(root).map_err(|cause| StartError::Root(root.into(), cause))?,
             access: Arc::new(Access::new(&settings)?),
             registry: Registry::new(limits, throttle.clone(), disk.clone()),
-            surveyed: Mutex::new(None),
+            survey: Survey::default(),
+            requests: Arc::new(Requests::new()),
+            throughput: Throughput::new(),
             digests: Arc::new(Cache::new()),
             settings,
             throttle,
             disk,
         });
 
-        for entry in shared.survey(None).unwrap_or_default() {
-            if let Ok(store) = shared.root.store(entry.store()) {
+        for seen in &*shared.survey.take(&shared.root, None).unwrap_or_default() {
+            if let Ok(store) = shared.root.store(seen.entry.store()) {
                 let harmless = shared.root.check_pinnable(&store);
                 harmless.map_err(|harm| StartError::Harmful(root.into(), harm.to_string()))?;
             }
         }
-        let chores: [fn(&Shared); 4] = [
+        let chores: [fn(&Shared); 5] = [
             |shared| shared.access.refresh(),
-            |shared| drop(shared.survey(None)),
+            |shared| drop(shared.survey.take(&shared.root, None)),
+            |shared| {
+                shared
+                    .throughput
+                    .observe(shared.registry.totals.bytes_sent())
+            },
             |shared| shared.registry.expire(),
             |shared| shared.registry.give_way_to_the_node(),
         ];
@@ -126,27 +136,6 @@ impl Gateway {
             sleep(Duration::from_millis(20)).await;
         }
         registry.end_all();
-    }
-}
-
-impl Shared {
-    /// Lists the snapshots of one store or of all. Blocks.
-    pub fn survey(&self, only: Option<&StoreName>) -> Result<Vec<Entry>, snapshot::Error> {
-        let entry = |(store, found): (_, Result<_, _>)| {
-            Entry::new(store, found.map(|summary| Description::brief(&summary)))
-        };
-        let entries = self
-            .root
-            .survey(only)
-            .map(|found| found.map(entry).collect::<Vec<_>>());
-        if only.is_none() {
-            *self.surveyed.lock() = entries.as_deref().ok().map(Arc::from);
-        }
-        entries
-    }
-
-    pub fn last_survey(&self) -> Option<Arc<[Entry]>> {
-        self.surveyed.lock().clone()
     }
 }
 

@@ -61,7 +61,7 @@ impl Hashing {
             }
         }
         // The client is waiting for us, and probes for the runtime.
-        self.transfer.count_sent(0);
+        self.transfer.reader.count_sent(0);
         if block.range().end.is_multiple_of(1 << 20) {
             tokio::task::yield_now().await;
         }

@@ -13,12 +13,15 @@ mod files;
 mod gateway;
 mod hashing;
 mod listener;
+mod metrics;
 mod probes;
 mod readers;
 mod routes;
 mod sender;
 mod settings;
 mod socket;
+mod status;
+mod survey;
 mod watched;
 
 #[cfg(fuzzing)]

@@ -6,8 +6,8 @@ use axum::extract::{RawQuery, State};
 use http::StatusCode;
 use serde::Deserialize;
 
-use super::gateway::Shared;
-use crate::{api::Entry, snapshot::StoreName};
+use super::{gateway::Shared, survey::Seen};
+use crate::{api::Description, snapshot::StoreName};
 
 /// Probes add parameters of their own, so unknown ones are ignored.
 #[derive(Deserialize)]
@@ -24,14 +24,17 @@ pub async fn readyz(State(shared): State<Arc<Shared>>, RawQuery(query): RawQuery
     let Ok(wanted) = serde_urlencoded::from_str::<Wanted>(&query.unwrap_or_default()) else {
         return StatusCode::BAD_REQUEST;
     };
-    let satisfies = |entry: &Entry| {
-        matches!(entry, Entry::Whole(snapshot)
-            if Some(snapshot.last_included_index) >= wanted.min_index
-                && wanted.store.as_ref().is_none_or(|store| *store == snapshot.store))
+    let satisfies = |snapshot: &Description| {
+        Some(snapshot.last_included_index) >= wanted.min_index
+            && wanted
+                .store
+                .as_ref()
+                .is_none_or(|store| *store == snapshot.store)
     };
     let any_will_do = wanted.min_index.is_none() && wanted.store.is_none();
-    let seen = shared.last_survey();
-    let ready = seen.is_some_and(|entries| any_will_do || entries.iter().any(satisfies));
+    let seen = shared.survey.last();
+    let ready =
+        seen.is_some_and(|seen| any_will_do || seen.iter().filter_map(Seen::whole).any(satisfies));
     match ready && !shared.disk.is_stopped() {
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,

@@ -31,7 +31,10 @@ pub async fn snapshots(
     Params(InStore { store }): Params<InStore>,
 ) -> Result<Response, Error> {
     let disk = shared.disk.clone();
-    let snapshots = disk.submit(move || shared.survey(store.as_ref())).await??;
+    let seen = disk
+        .submit(move || shared.survey.take(&shared.root, store.as_ref()))
+        .await??;
+    let snapshots = seen.iter().map(|seen| seen.entry.clone()).collect();
     Ok(hashed_json(&Listing { snapshots }))
 }
 

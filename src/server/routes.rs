@@ -17,8 +17,14 @@ use http::{Method, Request, StatusCode, header};
 use tower::{Layer, Service};
 
 use super::{
-    access::Guarded, admin, archive, blocks, error::Error, extract::Params, files, gateway::Shared,
-    probes, readers,
+    access::Guarded,
+    admin, archive, blocks,
+    error::Error,
+    extract::Params,
+    files,
+    gateway::Shared,
+    metrics::{self, Counted},
+    probes, readers, status,
 };
 use crate::{
     api::Code,
@@ -27,7 +33,7 @@ use crate::{
 
 const OPENAPI: &str = include_str!("../../openapi.yaml");
 
-pub type Stack = Paced<Guarded<Routes>>;
+pub type Stack = Paced<Counted<Guarded<Routes>>>;
 
 fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
     let openapi = async |_: Params| ([(header::CONTENT_TYPE, "application/yaml")], OPENAPI);
@@ -51,8 +57,14 @@ fn table() -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
         ("/throttle", get(admin::throttle).put(admin::set_throttle)),
         ("/healthz", get(probes::healthz)),
         ("/readyz", get(probes::readyz)),
+        ("/metrics", get(metrics::scrape)),
         ("/openapi.yaml", get(openapi)),
+        ("/", get(status::page)),
     ]
+}
+
+pub fn patterns() -> impl Iterator<Item = &'static str> {
+    table().into_iter().map(|(pattern, _)| pattern)
 }
 
 /// The layers wrap the router by type, which unlike `Router::layer` boxes nothing per request.
@@ -73,7 +85,8 @@ pub fn stack(shared: &Arc<Shared>) -> Stack {
         shared: shared.clone(),
         router,
     };
-    ThrottleLayer.layer(Guarded { access, inner })
+    let (requests, inner) = (shared.requests.clone(), Guarded { access, inner });
+    ThrottleLayer.layer(Counted { requests, inner })
 }
 
 /// The router, with a short cut for reading files: routing costs a tenth of a small read.

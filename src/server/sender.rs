@@ -140,7 +140,7 @@ impl Sender {
         if let Some(hasher) = hasher {
             hasher.update(&bytes);
         }
-        self.transfer.count_sent(bytes.len() as u64);
+        self.transfer.reader.count_sent(bytes.len() as u64);
         range.start += bytes.len() as u64;
         Ok(bytes)
     }

@@ -91,7 +91,7 @@ impl Loans {
         let length = length.min((loan.range.end - loan.range.start) as usize);
         let file = &pin.file(loan.position).file;
         let sent = rustix::fs::sendfile(socket, file, Some(&mut loan.range.start), length)?;
-        loan.transfer.count_sent(sent as u64);
+        loan.transfer.reader.count_sent(sent as u64);
         if loan.range.is_empty() {
             loans.pop_front();
         }

@@ -1,0 +1,314 @@
+//! `GET /metrics`, and the middleware that counts requests.
+//!
+//! Every label has a bounded set of values: no client can add one, and stores are capped.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Instant,
+};
+
+use axum::{extract::State, response::IntoResponse};
+use http::{Request, Response, StatusCode, header};
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
+    TextEncoder, core::Collector,
+};
+use tower::Service;
+
+use super::{extract::Params, gateway::Shared, routes, survey::Seen};
+use crate::reader::Ending;
+
+/// Stores with series of their own. Past it, the broken and the stalest are kept.
+const MAX_STORES: usize = 1000;
+const LATENCIES: [f64; 9] = [0.0001, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
+const VALID: &str = "the names and labels are valid";
+
+/// What is counted as it happens. All else is read when it is scraped.
+#[derive(Debug)]
+pub struct Requests {
+    counts: IntCounterVec,
+    latencies: HistogramVec,
+    /// Each route's pattern, with the series that nearly every request adds to.
+    routes: Vec<(&'static str, IntCounter, Histogram)>,
+}
+
+impl Requests {
+    pub fn new() -> Self {
+        let counts = Opts::new(
+            "snapgate_requests_total",
+            "Requests answered, by route and status.",
+        );
+        let counts = IntCounterVec::new(counts, &["route", "status"]).expect(VALID);
+        let latencies = HistogramOpts::new(
+            "snapgate_request_duration_seconds",
+            "Time until an answer's headers were ready.",
+        );
+        let latencies =
+            HistogramVec::new(latencies.buckets(LATENCIES.into()), &["route"]).expect(VALID);
+        let series = |route| {
+            (
+                route,
+                counts.with_label_values(&[route, "200"]),
+                latencies.with_label_values(&[route]),
+            )
+        };
+        // File reads come first, since they are looked up most.
+        let mut patterns: Vec<_> = routes::patterns().chain(["other"]).collect();
+        patterns.sort_by_key(|pattern| !pattern.contains('*'));
+        let routes = patterns.into_iter().map(series).collect();
+        Self {
+            counts,
+            latencies,
+            routes,
+        }
+    }
+
+    fn route_of(&self, path: &str) -> usize {
+        let found = self
+            .routes
+            .iter()
+            .position(|(pattern, ..)| matches(pattern, path));
+        found.unwrap_or(self.routes.len() - 1)
+    }
+
+    fn record(&self, route: usize, status: StatusCode, started: Instant) {
+        let (pattern, ok, latency) = &self.routes[route];
+        latency.observe(started.elapsed().as_secs_f64());
+        match status {
+            StatusCode::OK => ok.inc(),
+            _ => self
+                .counts
+                .with_label_values(&[pattern, status.as_str()])
+                .inc(),
+        }
+    }
+}
+
+fn matches(pattern: &str, path: &str) -> bool {
+    let mut segments = path.split('/');
+    for expected in pattern.split('/') {
+        match segments.next() {
+            Some(_) if expected.starts_with("{*") => return true,
+            Some(segment) if segment == expected || expected.starts_with('{') => {}
+            _ => return false,
+        }
+    }
+    segments.next().is_none()
+}
+
+pub async fn scrape(State(shared): State<Arc<Shared>>, _: Params) -> impl IntoResponse {
+    let scrape = Scrape(Registry::new());
+    scrape.add(shared.requests.counts.clone());
+    scrape.add(shared.requests.latencies.clone());
+    scrape.readers(&shared);
+    let seen = shared.survey.last();
+    scrape.gauge(
+        "root_readable",
+        "1 if the root could be read at the last look.",
+        u8::from(seen.is_some()).into(),
+    );
+    scrape.stores(&seen.unwrap_or_default());
+    let text = TextEncoder::new()
+        .encode_to_string(&scrape.0.gather())
+        .expect(VALID);
+    (
+        [(
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )],
+        text,
+    )
+}
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn add<C: Collector + Clone + 'static>(&self, collector: C) -> C {
+        self.0.register(Box::new(collector.clone())).expect(VALID);
+        collector
+    }
+
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> GaugeVec {
+        self.add(GaugeVec::new(Opts::new(name, help).namespace("snapgate"), labels).expect(VALID))
+    }
+
+    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+        self.add(
+            IntCounterVec::new(Opts::new(name, help).namespace("snapgate"), labels).expect(VALID),
+        )
+    }
+
+    fn gauge(&self, name: &str, help: &str, value: f64) {
+        self.gauges(name, help, &[])
+            .with_label_values::<&str>(&[])
+            .set(value);
+    }
+
+    fn readers(
+        &self,
+        Shared {
+            registry,
+            throttle,
+            disk,
+            ..
+        }: &Shared,
+    ) {
+        let sent = self.counters(
+            "sent_bytes_total",
+            "Bytes of snapshot files sent, before compression.",
+            &[],
+        );
+        sent.with_label_values::<&str>(&[])
+            .inc_by(registry.totals.bytes_sent());
+        let ended = self.counters(
+            "readers_ended_total",
+            "Readers that have ended, by reason.",
+            &["reason"],
+        );
+        for why in Ending::ALL {
+            ended
+                .with_label_values(&[why.as_str()])
+                .inc_by(registry.totals.ended(why));
+        }
+        let rate = throttle.rate().bytes_per_second().unwrap_or(0);
+        for (name, help, value) in [
+            (
+                "readers",
+                "Readers that hold a pin.",
+                registry.all().len() as u64,
+            ),
+            (
+                "readers_limit",
+                "The value of --max-readers.",
+                registry.limits.max_readers as u64,
+            ),
+            (
+                "pinned_deleted_bytes",
+                "Disk space held only by pins.",
+                registry.deleted_bytes(),
+            ),
+            (
+                "throttle_bytes_per_second",
+                "The throttle's rate, or 0 if it is off.",
+                rate,
+            ),
+            (
+                "throttle_waiting",
+                "Bodies waiting for the throttle.",
+                throttle.waiting() as u64,
+            ),
+            (
+                "disk_queue_depth",
+                "File work waiting or running.",
+                disk.depth() as u64,
+            ),
+            (
+                "draining",
+                "1 once the gateway is stopping.",
+                disk.is_stopped().into(),
+            ),
+        ] {
+            self.gauge(name, help, value as f64);
+        }
+    }
+
+    fn stores(&self, seen: &[Seen]) {
+        let mut stores: Vec<_> = seen
+            .chunk_by(|a, b| a.entry.store() == b.entry.store())
+            .collect();
+        self.gauge(
+            "stores",
+            "Stores under the root that hold a snapshot.",
+            stores.len() as f64,
+        );
+        stores.sort_by_key(|snapshots| snapshots.last().and_then(|newest| newest.written));
+        let [broken, index, size, age] = [
+            (
+                "store_broken",
+                "1 if the store's newest snapshot cannot be served.",
+            ),
+            (
+                "store_newest_index",
+                "The last included index of the newest whole snapshot.",
+            ),
+            (
+                "store_newest_size_bytes",
+                "The size of the newest whole snapshot.",
+            ),
+            (
+                "store_newest_age_seconds",
+                "The time since the newest whole snapshot was written.",
+            ),
+        ]
+        .map(|(name, help)| self.gauges(name, help, &["store"]));
+        for snapshots in stores.into_iter().take(MAX_STORES) {
+            let store = [snapshots[0].entry.store().as_str()];
+            let is_broken = snapshots.last().and_then(Seen::whole).is_none();
+            broken
+                .with_label_values(&store)
+                .set(u8::from(is_broken).into());
+            if let Some((whole, since)) = snapshots
+                .iter()
+                .rev()
+                .find_map(|seen| seen.whole().zip(seen.age()))
+            {
+                index
+                    .with_label_values(&store)
+                    .set(whole.last_included_index as f64);
+                size.with_label_values(&store)
+                    .set(whole.size.unwrap_or(0) as f64);
+                age.with_label_values(&store).set(since.as_secs() as f64);
+            }
+        }
+    }
+}
+
+/// The middleware.
+#[derive(Debug, Clone)]
+pub struct Counted<S> {
+    pub requests: Arc<Requests>,
+    pub inner: S,
+}
+
+impl<S: Service<Request<B>, Response = Response<R>>, B, R> Service<Request<B>> for Counted<S> {
+    type Response = Response<R>;
+    type Error = S::Error;
+    type Future = Counting<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        Counting {
+            requests: self.requests.clone(),
+            route: self.requests.route_of(request.uri().path()),
+            started: Instant::now(),
+            inner: self.inner.call(request),
+        }
+    }
+}
+
+pin_project_lite::pin_project! {
+    pub struct Counting<F> {
+        requests: Arc<Requests>,
+        route: usize,
+        started: Instant,
+        #[pin]
+        inner: F,
+    }
+}
+
+impl<F: Future<Output = Result<Response<R>, E>>, R, E> Future for Counting<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let response = ready!(this.inner.poll(cx))?;
+        this.requests
+            .record(*this.route, response.status(), *this.started);
+        Poll::Ready(Ok(response))
+    }
+}

@@ -1,0 +1,181 @@
+//! The status page at `/`. It is rendered here, where maud escapes every name; its script only
+//! fetches it again and copies lines.
+
+mod plot;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{extract::State, response::IntoResponse};
+use bytesize::ByteSize;
+use http::{HeaderMap, header};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+pub use plot::Throughput;
+
+use super::{extract::Caller, gateway::Shared, survey::Seen};
+use crate::{
+    api::Entry,
+    reader::{Reader, ReaderId},
+};
+
+/// Rows in each table.
+const MAX_ROWS: usize = 200;
+
+pub async fn page(
+    State(shared): State<Arc<Shared>>,
+    caller: Caller,
+    headers: HeaderMap,
+) -> impl IntoResponse {
+    let nonce = ReaderId::random();
+    let seen = shared.survey.last();
+    let readers = shared.registry.all();
+    let is_admin = shared.access.admit_admin(&headers).is_ok();
+    let state = match (shared.disk.is_stopped(), &seen) {
+        (true, _) => "draining",
+        (_, None) => "the root cannot be read",
+        _ => "serving",
+    };
+    let seen = seen.unwrap_or_default();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "snapgate" }
+                link rel="icon" href="data:,";
+                style nonce=(nonce) { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    h1 { "snapgate" }
+                    span #state .live .bad[state != "serving"] { (state) }
+                    nav { a href="metrics" { "metrics" } " " a href="openapi.yaml" { "API" } }
+                }
+                section #traffic .live {
+                    dl {
+                        div { dt { "Sending" } dd { (ByteSize(shared.throughput.latest())) "/s" } }
+                        div { dt { "Throttle" } dd { (shared.throttle.rate()) } }
+                        div { dt { "Readers" } dd { (readers.len()) } }
+                        div { dt { "Deleted but pinned" } dd { (ByteSize(shared.registry.deleted_bytes())) } }
+                    }
+                    (shared.throughput.plot(shared.throttle.rate()))
+                }
+                section #snapshots .live { h2 { "Snapshots" } (snapshots(&seen)) }
+                section #readers .live { h2 { "Readers" } (reader_table(&readers, is_admin)) }
+                section #commands .live { h2 { "Copy one" } (commands(&shared, &caller.base, &seen)) }
+                script nonce=(nonce) { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
+         connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+    );
+    let headers = [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8".into()),
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::CACHE_CONTROL, "no-store".into()),
+    ];
+    (headers, page.into_string())
+}
+
+fn table(columns: &[&str], rows: impl ExactSizeIterator<Item = Markup>, if_empty: &str) -> Markup {
+    let count = rows.len();
+    html! {
+        @if count == 0 {
+            p .quiet { (if_empty) }
+        } @else {
+            table {
+                thead { tr { @for column in columns { th { (column) } } } }
+                tbody { @for row in rows.take(MAX_ROWS) { tr { (row) } } }
+            }
+            @if count > MAX_ROWS { p .quiet { "And " (count - MAX_ROWS) " more." } }
+        }
+    }
+}
+
+fn snapshots(seen: &[Seen]) -> Markup {
+    let row = |seen: &Seen| {
+        html! {
+            td { code { (seen.entry.store()) } }
+            @match &seen.entry {
+                Entry::Broken { error, .. } => td .bad colspan="5" { (error) },
+                Entry::Whole(snapshot) => {
+                    td { (snapshot.last_included_index) }
+                    td { (snapshot.last_included_term) }
+                    td { (ByteSize(snapshot.size.unwrap_or(0))) }
+                    td { (roughly(seen.age().unwrap_or_default())) }
+                    td .files {
+                        @for name in &seen.first_files { code { (name) } " " }
+                        @let more = seen.files - seen.first_files.len();
+                        @if more > 0 { span .quiet { "and " (more) " more" } }
+                    }
+                }
+            }
+        }
+    };
+    table(
+        &["Store", "Index", "Term", "Size", "Age", "Files"],
+        seen.iter().map(row),
+        "No snapshot yet.",
+    )
+}
+
+/// Who else is copying is the admin's business.
+fn reader_table(readers: &[Arc<Reader>], is_admin: bool) -> Markup {
+    let row = |reader: &Arc<Reader>| {
+        let (sent, size) = (reader.bytes_sent(), reader.summary.size());
+        html! {
+            td { code { (reader.id.prefix()) "…" } }
+            td { @if is_admin { (reader.client) } @else { span .quiet { "hidden" } } }
+            td { code { (reader.summary.store.path_of(&reader.summary.directory)) } }
+            td { progress max=(size.max(1)) value=(sent) {} " " (ByteSize(sent)) " of " (ByteSize(size)) }
+            td { (roughly(reader.age())) }
+            td { @if reader.transfers() > 0 { "sending" } @else { "idle " (roughly(reader.idle())) } }
+        }
+    };
+    table(
+        &["Id", "Client", "Snapshot", "Sent", "Open for", "State"],
+        readers.iter().map(row),
+        "None open.",
+    )
+}
+
+fn commands(shared: &Shared, base: &str, seen: &[Seen]) -> Markup {
+    let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+    // A control character would act on the terminal that the line is pasted into.
+    let mut stores = seen
+        .iter()
+        .filter_map(Seen::whole)
+        .map(|snapshot| snapshot.store.as_str());
+    let store = stores
+        .find(|store| !store.contains(char::is_control))
+        .unwrap_or(".");
+    let query = serde_urlencoded::to_string([("store", store)]).unwrap_or_default();
+    let (mut curl, mut fetch) = (
+        "curl -fsS".to_owned(),
+        format!("snapgate fetch {}", quote(base)),
+    );
+    if shared.settings.token_file.is_some() {
+        curl += r#" -H "Authorization: Bearer $TOKEN""#;
+        fetch += " --token-file token";
+    }
+    let lines = [
+        format!("{curl} {}", quote(&format!("{base}/snapshots"))),
+        format!(
+            "{curl} -o snapshot.tar {}",
+            quote(&format!("{base}/archive?{query}"))
+        ),
+        format!("{fetch} snapshot --store={}", quote(store)),
+    ];
+    html! { @for line in lines { p .command { code { (line) } button type="button" { "Copy" } } } }
+}
+
+fn roughly(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}

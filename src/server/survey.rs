@@ -1,0 +1,77 @@
+//! What the gateway last saw on disk, kept so that probes, metrics and the page need no disk.
+
+use std::{sync::Arc, time::SystemTime};
+
+use parking_lot::Mutex;
+
+use crate::{
+    api::{Description, Entry},
+    snapshot::{self, FileName, Root, StoreName, Summary},
+};
+
+/// How many of a snapshot's file names are remembered.
+const FIRST_FILES: usize = 3;
+
+/// One snapshot, whole or broken.
+#[derive(Debug)]
+pub struct Seen {
+    pub entry: Entry,
+    /// When its meta file was written, unless it is broken.
+    pub written: Option<SystemTime>,
+    pub files: usize,
+    pub first_files: Vec<FileName>,
+}
+
+#[derive(Debug, Default)]
+pub struct Survey(Mutex<Option<Arc<[Seen]>>>);
+
+impl Survey {
+    /// Lists the snapshots of one store or of all, by store and then oldest first. Blocks.
+    pub fn take(
+        &self,
+        root: &Root,
+        only: Option<&StoreName>,
+    ) -> Result<Arc<[Seen]>, snapshot::Error> {
+        let seen = root
+            .survey(only)
+            .map(|found| found.map(Seen::new).collect::<Arc<_>>());
+        if only.is_none() {
+            *self.0.lock() = seen.as_ref().ok().cloned();
+        }
+        seen
+    }
+
+    /// `None` while the root cannot be read.
+    pub fn last(&self) -> Option<Arc<[Seen]>> {
+        self.0.lock().clone()
+    }
+}
+
+impl Seen {
+    fn new((store, found): (StoreName, Result<Summary, snapshot::Error>)) -> Self {
+        let summary = found.as_ref().ok();
+        let files = summary.map_or(&[][..], |summary| &summary.meta.files);
+        Self {
+            written: summary.map(|summary| summary.meta_stat.identity.modified),
+            files: files.len(),
+            first_files: files
+                .iter()
+                .take(FIRST_FILES)
+                .map(|listed| listed.name.clone())
+                .collect(),
+            entry: Entry::new(store, found.map(|summary| Description::brief(&summary))),
+        }
+    }
+
+    pub fn whole(&self) -> Option<&Description> {
+        match &self.entry {
+            Entry::Whole(snapshot) => Some(snapshot),
+            Entry::Broken { .. } => None,
+        }
+    }
+
+    pub fn age(&self) -> Option<std::time::Duration> {
+        self.written
+            .map(|written| written.elapsed().unwrap_or_default())
+    }
+}
