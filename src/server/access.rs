@@ -10,7 +10,10 @@ use std::{
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{Either, Ready, ok};
-use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, header, uri::Authority};
+use http::{
+    HeaderMap, HeaderValue, Request, StatusCode, Uri, Version, header, request::Parts,
+    uri::Authority,
+};
 use rustls::ServerConfig;
 use tower::Service;
 
@@ -134,16 +137,21 @@ impl Access {
     }
 
     /// What the admin routes ask besides.
-    pub fn admit_admin(&self, headers: &HeaderMap) -> Result<(), Error> {
+    pub fn admit_admin(
+        &self,
+        Parts {
+            headers, version, ..
+        }: &Parts,
+    ) -> Result<(), Error> {
         let by_proxy = |name: &http::HeaderName| {
             let name = name.as_str();
             name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "via" | "x-real-ip")
         };
+        // By default nginx adds no header, but speaks HTTP/1.0.
+        let forwarded = *version < Version::HTTP_11 || headers.keys().any(by_proxy);
         let open = self.loopback && !self.needs_credential() && self.admin_token.is_none();
         let presented = credential(headers).zip(self.admin_token.as_ref());
-        if presented.is_some_and(|(it, token)| it.is(token))
-            || (open && !headers.keys().any(by_proxy))
-        {
+        if presented.is_some_and(|(it, token)| it.is(token)) || (open && !forwarded) {
             return Ok(());
         }
         let detail = "this route needs the admin token, which --admin-token-file sets";

@@ -25,7 +25,7 @@ impl FromRequestParts<Arc<Shared>> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Error> {
-        shared.access.admit_admin(&parts.headers)?;
+        shared.access.admit_admin(parts)?;
         Params::<Nothing>::of(parts).map(|_| Self)
     }
 }

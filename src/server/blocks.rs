@@ -31,6 +31,12 @@ pub async fn checksums(
     request: Parts,
 ) -> Result<Response, Error> {
     let summary = transfer.reader.summary.clone();
+    // With its length, a list that was cut shows as such through an HTTP/1.0 proxy too.
+    let names = summary.meta.files.iter().map(|listed| listed.name.as_str());
+    let length: usize = names
+        .chain([META_FILE])
+        .map(|name| b3sum_line([0; 32], name).len())
+        .sum();
     admit(&shared, transfer, &request)?.paced(|mut sender| {
         let mut hashing = Hashing::new(&shared, &sender);
         let lines = body(try_stream! {
@@ -48,7 +54,8 @@ pub async fn checksums(
             sender.batch(b3sum_line(blake3::hash(&summary.meta.framed).into(), META_FILE).as_bytes());
             yield sender.flush();
         });
-        ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], lines).into_response()
+        let length = [(header::CONTENT_LENGTH, length)];
+        ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], length, lines).into_response()
     })
 }
 

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use axum::{body::Body, response::Response};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, TryStreamExt};
-use http::request::Parts;
+use http::{HeaderValue, request::Parts};
 use tokio::time::Instant;
 
 use super::{connection::Peer, error::Error, socket::Loans};
@@ -56,6 +56,12 @@ impl Sender {
         let share = self.transfer.reader.share.clone();
         let mut response = respond(self);
         if response.status().is_success() {
+            if share.is_limited() {
+                // nginx would hold a slow body back until its buffer is full.
+                response
+                    .headers_mut()
+                    .insert("x-accel-buffering", HeaderValue::from_static("no"));
+            }
             response.extensions_mut().insert(share);
         }
         Ok(response)

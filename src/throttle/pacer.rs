@@ -150,7 +150,7 @@ impl Share {
         self.0.closed.cancel();
     }
 
-    pub(super) fn is_limited(&self) -> bool {
+    pub(crate) fn is_limited(&self) -> bool {
         self.0.throttle.rate() != Rate::OFF
     }
 

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{extract::State, response::IntoResponse};
 use bytesize::ByteSize;
-use http::{HeaderMap, header};
+use http::{header, request::Parts};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub use plot::Throughput;
 
@@ -23,12 +23,12 @@ const MAX_ROWS: usize = 200;
 pub async fn page(
     State(shared): State<Arc<Shared>>,
     caller: Caller,
-    headers: HeaderMap,
+    request: Parts,
 ) -> impl IntoResponse {
     let nonce = ReaderId::random();
     let seen = shared.survey.last();
     let readers = shared.registry.all();
-    let is_admin = shared.access.admit_admin(&headers).is_ok();
+    let is_admin = shared.access.admit_admin(&request).is_ok();
     let state = match (shared.disk.is_stopped(), &seen) {
         (true, _) => "draining",
         (_, None) => "the root cannot be read",
