@@ -486,6 +486,36 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
 
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [gateway]
+      summary: Get Prometheus metrics
+      responses:
+        "200":
+          description: The text exposition format, version 0.0.4.
+          content:
+            text/plain:
+              example: "snapgate_readers 1\n"
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+
+  /:
+    get:
+      operationId: getStatusPage
+      tags: [gateway]
+      summary: Get the status page
+      description: This route alone also takes the token as an HTTP Basic password, so that a browser can ask for it.
+      responses:
+        "200":
+          description: A page for people. Its markup may change.
+          content:
+            text/html: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+
 components:
   securitySchemes:
     bearer:

@@ -26,17 +26,7 @@ impl CredentialError {
 /// so bytes that do not decode can only be in a remark, or in a file that is refused later.
 pub(super) fn read_text(path: &Path) -> Result<String, CredentialError> {
     let bytes = std::fs::read(path).map_err(|cause| CredentialError::new(path, cause))?;
-    let text = match bytes.as_chunks().0 {
-        [[0xff, 0xfe], units @ ..] => utf16(units, u16::from_le_bytes),
-        [[0xfe, 0xff], units @ ..] => utf16(units, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(trim(&text).to_owned())
-}
-
-/// What Windows PowerShell's `>` writes.
-fn utf16(units: &[[u8; 2]], order: fn([u8; 2]) -> u16) -> String {
-    String::from_utf16_lossy(&Vec::from_iter(units.iter().copied().map(order)))
+    Ok(trim(&encoding_rs::UTF_8.decode(&bytes).0).to_owned())
 }
 
 pub(super) fn trim(text: &str) -> &str {

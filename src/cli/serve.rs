@@ -40,7 +40,9 @@ enum LogFormat {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let log = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
-        .with_target(false);
+        .with_target(false)
+        // Its complaint about a full disk would itself panic.
+        .log_internal_errors(false);
     match args.log_format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),

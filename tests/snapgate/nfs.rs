@@ -21,6 +21,9 @@ fn serve_on_nfs(root: &Path) -> Command {
 
 #[test]
 fn store_beside_a_log_stops_serve_however_the_root_names_it() {
+    if !crate::harness::machine_allows("strace -o /dev/null true") {
+        return;
+    }
     for marker in ["node/log/CURRENT", "node/log/log_meta"] {
         let tree = Scratch::new();
         let store = tree.join("node/snapshot");
@@ -35,6 +38,9 @@ fn store_beside_a_log_stops_serve_however_the_root_names_it() {
 
 #[test]
 fn backup_is_served_until_a_node_starts_beside_it() {
+    if !crate::harness::machine_allows("strace -o /dev/null true") {
+        return;
+    }
     let tree = Scratch::new();
     Snapshot::of_data(4, "x").publish(&tree.join("snapshot"));
     let gateway = Gateway::start(&mut serve_on_nfs(&tree));

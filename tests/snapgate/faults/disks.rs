@@ -60,7 +60,6 @@ fn a_gateway_serves_from_a_full_disk() {
 }
 
 #[test]
-#[ignore = "serve panics when it cannot write its log"]
 fn a_gateway_whose_log_is_on_a_full_disk_still_serves() {
     let transfer = Transfer::of(&many(5));
     let logging = ["bash", "-c", r#"exec "$0" "$@" 2>/dev/full"#];
