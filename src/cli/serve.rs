@@ -3,6 +3,7 @@
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
+use tokio::runtime::Builder;
 
 use super::{demo, output, signals::Signals};
 use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
@@ -48,7 +49,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     Descriptors::raise_limit();
-    let runtime = tokio::runtime::Runtime::new()?;
+    // With one core, as under a container's CPU limit, there is no other worker to share with.
+    let mut runtime = match std::thread::available_parallelism().map(usize::from) {
+        Ok(1) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
     let served = runtime.block_on(serve(args));
     // A read that is stuck on the disk must not hold up the exit.
     runtime.shutdown_background();

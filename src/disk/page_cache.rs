@@ -11,9 +11,13 @@ use rustix::io::{Errno, ReadWriteFlags, preadv2};
 /// `RWF_DONTCACHE` (Linux 6.14): pages that this read brings in are dropped once it has them.
 const DONT_CACHE: ReadWriteFlags = ReadWriteFlags::from_bits_retain(0x80);
 
-/// Reads as much as needs no waiting for the disk. Returns how many bytes that was.
-pub fn read_cached(file: &File, into: &mut [u8], offset: u64, keep: bool) -> usize {
-    read(file, into, offset, keep, ReadWriteFlags::NOWAIT).unwrap_or(0)
+/// Reads as much as needs no waiting for the disk, and starts the disk on the rest. Returns how
+/// many bytes that was, or `None` where the filesystem cannot read without waiting.
+pub fn read_cached(file: &File, into: &mut [u8], offset: u64, keep: bool) -> Option<usize> {
+    match read(file, into, offset, keep, ReadWriteFlags::NOWAIT) {
+        Err(Errno::OPNOTSUPP) => None,
+        done => Some(done.unwrap_or(0)),
+    }
 }
 
 /// Fills `into`, waiting for the disk. Unless told to `keep` them, leaves no new pages cached.

@@ -113,17 +113,17 @@ impl PinnedFile {
     /// Whether the socket may be handed the range's pages instead of a copy. It must not wait for
     /// the disk, and a rewrite after the call would still reach the client.
     pub fn can_lend(&self, offset: u64, length: u64) -> bool {
-        !self.may_be_live && self.is_cached(offset, length) == Some(true)
+        !self.may_be_live
+            && !self.is_being_read_cold()
+            && disk::is_cached(&self.file, offset, length) == Some(true)
     }
 
     /// The kernel counts pages that are still being read ahead as cached, so a file that is being
     /// read from the disk counts as cold throughout.
-    pub(super) fn is_cached(&self, offset: u64, length: u64) -> Option<bool> {
-        let last_cold = *self.last_cold.lock();
-        match last_cold.is_some_and(|at| at.elapsed() < READ_AHEAD) {
-            true => Some(false),
-            false => disk::is_cached(&self.file, offset, length),
-        }
+    pub(super) fn is_being_read_cold(&self) -> bool {
+        self.last_cold
+            .lock()
+            .is_some_and(|at| at.elapsed() < READ_AHEAD)
     }
 
     /// Whether the whole file has come from the disk once, and so is worth caching.

@@ -65,11 +65,15 @@ impl Transfer {
         let pinned = pin.file(position);
         let mut buffer = Buffer::up_to(range.end - offset);
         let length = buffer.as_ref().len();
-        let cached = pinned.is_cached(offset, length as u64);
         // Bytes that one client reads once should not push the node's own out of the page cache.
-        let keep = cached == Some(true) || pin.shared.load(Relaxed) || pinned.is_read_again();
+        let keep = pin.shared.load(Relaxed) || pinned.is_read_again();
         let done = disk::read_cached(&pinned.file, buffer.as_mut(), offset, keep);
-        let cold = !cached.unwrap_or(done == length);
+        let cold = pinned.is_being_read_cold()
+            || match done {
+                Some(done) => done < length,
+                None => disk::is_cached(&pinned.file, offset, length as u64) != Some(true),
+            };
+        let done = done.unwrap_or(0);
         if cold {
             pinned.note_cold(length as u64, done < length || !keep);
         }
