@@ -48,6 +48,8 @@ impl Requests {
         let latencies =
             HistogramVec::new(latencies.buckets(LATENCIES.into()), &["route"]).expect(VALID);
         let series = |route| {
+            // Prometheus sees no increase in a series that starts at 1, and would miss a first error.
+            counts.with_label_values(&[route, "500"]);
             (
                 route,
                 counts.with_label_values(&[route, "200"]),

@@ -49,7 +49,10 @@ pub async fn page(
                 header {
                     h1 { "snapgate" }
                     span #state .live .bad[state != "serving"] { (state) }
-                    nav { a href="metrics" { "metrics" } " " a href="openapi.yaml" { "API" } }
+                    // A browser cannot present the token to any other route.
+                    @if shared.settings.token_file.is_none() {
+                        nav { a href="metrics" { "metrics" } " " a href="openapi.yaml" { "API" } }
+                    }
                 }
                 section #traffic .live {
                     dl {
@@ -157,8 +160,12 @@ fn commands(shared: &Shared, base: &str, seen: &[Seen]) -> Markup {
         format!("snapgate fetch {}", quote(base)),
     );
     if shared.settings.token_file.is_some() {
-        curl += r#" -H "Authorization: Bearer $TOKEN""#;
+        curl += r#" -H "Authorization: Bearer $(cat token)""#;
         fetch += " --token-file token";
+    }
+    if shared.settings.tls_client_ca.is_some() {
+        curl += " --cert client.pem --key client.key";
+        fetch += " --tls-cert client.pem --tls-key client.key";
     }
     let lines = [
         format!("{curl} {}", quote(&format!("{base}/snapshots"))),

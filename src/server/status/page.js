@@ -2,12 +2,22 @@
 "use strict";
 
 const REFRESH_MS = 2000;
+const TIMEOUT_MS = 10000;
+
+/** @param {string} text */
+function showTrouble(text) {
+  const state = document.getElementById("state");
+  state?.classList.add("bad");
+  state?.replaceChildren(text);
+}
 
 /** Replaces the parts of the page that have changed, except one with selected text. */
 async function refresh() {
   // Not location.href, which may hold the credentials that fetch refuses.
-  const answer = await fetch(location.origin + location.pathname);
-  if (!answer.ok) throw new Error(`the gateway answered ${answer.status}`);
+  const answer = await fetch(location.origin + location.pathname, {
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  if (!answer.ok) return showTrouble(`refused with status ${answer.status}`);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
   const selection = getSelection();
   for (const part of document.querySelectorAll(".live")) {
@@ -21,9 +31,7 @@ async function keepFresh() {
   try {
     if (!document.hidden) await refresh();
   } catch {
-    const state = document.getElementById("state");
-    state?.classList.add("bad");
-    state?.replaceChildren("unreachable");
+    showTrouble("unreachable");
   }
   setTimeout(keepFresh, REFRESH_MS);
 }
@@ -32,11 +40,11 @@ setTimeout(keepFresh, REFRESH_MS);
 document.addEventListener("click", async ({ target }) => {
   if (!(target instanceof HTMLButtonElement) || !target.previousElementSibling) return;
   const line = target.previousElementSibling;
-  // The clipboard exists only on https and localhost. Elsewhere the line is left selected.
-  if (navigator.clipboard) {
+  try {
     await navigator.clipboard.writeText(line.textContent ?? "");
     target.textContent = "Copied";
-  } else {
+  } catch {
+    // The clipboard exists only on https and localhost, and may be denied there too.
     getSelection()?.selectAllChildren(line);
   }
 });
