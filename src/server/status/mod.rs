@@ -65,7 +65,7 @@ pub async fn page(
                 }
                 section #snapshots .live { h2 { "Snapshots" } (snapshots(&seen)) }
                 section #readers .live { h2 { "Readers" } (reader_table(&readers, is_admin)) }
-                section #commands .live { h2 { "Copy one" } (commands(&shared, &caller.base, &seen)) }
+                section #commands .live { h2 { "Copy a snapshot" } (commands(&shared, &caller.base, &seen)) }
                 script nonce=(nonce) { (PreEscaped(include_str!("page.js"))) }
             }
         }
@@ -129,7 +129,7 @@ fn reader_table(readers: &[Arc<Reader>], is_admin: bool) -> Markup {
     let row = |reader: &Arc<Reader>| {
         let (sent, size) = (reader.bytes_sent(), reader.summary.size());
         html! {
-            td { code { (reader.id.prefix()) "…" } }
+            td { code { (reader.id.prefix()) } }
             td { @if is_admin { (reader.client) } @else { span .quiet { "hidden" } } }
             td { code { (reader.summary.store.path_of(&reader.summary.directory)) } }
             td { progress max=(size.max(1)) value=(sent) {} " " (ByteSize(sent)) " of " (ByteSize(size)) }
@@ -138,7 +138,7 @@ fn reader_table(readers: &[Arc<Reader>], is_admin: bool) -> Markup {
         }
     };
     table(
-        &["Id", "Client", "Snapshot", "Sent", "Open for", "State"],
+        &["Id", "Client", "Snapshot", "Sent", "Age", "State"],
         readers.iter().map(row),
         "None open.",
     )
@@ -157,7 +157,7 @@ fn commands(shared: &Shared, base: &str, seen: &[Seen]) -> Markup {
     let query = serde_urlencoded::to_string([("store", store)]).unwrap_or_default();
     let (mut curl, mut fetch) = (
         "curl -fsS".to_owned(),
-        format!("snapgate fetch {}", quote(base)),
+        format!("snapgate fetch {} snapshot", quote(base)),
     );
     if shared.settings.token_file.is_some() {
         curl += r#" -H "Authorization: Bearer $(cat token)""#;
@@ -173,7 +173,7 @@ fn commands(shared: &Shared, base: &str, seen: &[Seen]) -> Markup {
             "{curl} -o snapshot.tar {}",
             quote(&format!("{base}/archive?{query}"))
         ),
-        format!("{fetch} snapshot --store={}", quote(store)),
+        format!("{fetch} --store={}", quote(store)),
     ];
     html! { @for line in lines { p .command { code { (line) } button type="button" { "Copy" } } } }
 }

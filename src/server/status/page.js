@@ -18,7 +18,9 @@ async function refresh() {
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   if (!answer.ok) return showTrouble(`refused with status ${answer.status}`);
-  const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
+  // The head's style has another nonce, and merely parsing it would violate this page's policy.
+  const text = await answer.text();
+  const fresh = new DOMParser().parseFromString(text.slice(text.indexOf("<body>")), "text/html");
   const selection = getSelection();
   for (const part of document.querySelectorAll(".live")) {
     const replacement = fresh.getElementById(part.id);

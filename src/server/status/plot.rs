@@ -67,7 +67,10 @@ impl Throughput {
                         line x1="0" x2=(right) y1=(y(limit)) y2=(y(limit)) {}
                     }
                 }
-                figcaption .quiet { "The last two minutes. Peak " (ByteSize(peak)) "/s." }
+                figcaption .quiet {
+                    "The last two minutes. Peak " (ByteSize(peak)) "/s."
+                    @if throttle.bytes_per_second().is_some() { " The dashed line is the throttle." }
+                }
             }
         }
     }
