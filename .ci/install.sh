@@ -19,7 +19,7 @@ need() {
 # installs only its libraries and unpacks the package under target/.
 need_server() {
     local home=$PWD/target/ci-servers libraries
-    PATH=$PATH:/usr/sbin:$home/usr/sbin
+    PATH=$PATH:/usr/sbin:$home/usr/sbin:$home/usr/bin
     command -v "$1" >/dev/null && return
     as_root apt-get update -qq
     mapfile -t libraries < <(LC_ALL=C apt-cache depends "$1" | awk '/^ *Depends: lib/ { print $2 }')

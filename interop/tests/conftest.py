@@ -4,6 +4,7 @@ from harness.cluster import Cluster
 from harness.credentials import Credentials
 from harness.java import JRAFT_VERSIONS
 from harness.specimen import create_specimen
+from harness.traffic import WatchedGateway
 
 
 @pytest.fixture(scope="session", params=JRAFT_VERSIONS)
@@ -27,3 +28,9 @@ def credentials(tmp_path_factory):
 def specimen(tmp_path_factory):
     """A snapshot's directory, shared by all tests, so not to be changed."""
     return create_specimen(tmp_path_factory.mktemp("specimen"))
+
+
+@pytest.fixture
+def watched(tmp_path, credentials):
+    with WatchedGateway(tmp_path, credentials) as gateway:
+        yield gateway
