@@ -1,4 +1,4 @@
-"""A token, and a certificate for 127.0.0.1 from a CA made for the run."""
+"""A token, and a certificate for 127.0.0.1 or other names from a CA made for the run."""
 
 import secrets
 import subprocess
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class Credentials:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, names: str = "IP:127.0.0.1") -> None:
         self.token = secrets.token_urlsafe()
         self.token_file = home / "token"
         self.token_file.write_text(f"{self.token}\n")
@@ -16,7 +16,7 @@ class Credentials:
             "server",
             *("-CA", self.ca, "-CAkey", ca_key),
             *("-addext", "basicConstraints=critical,CA:FALSE"),
-            *("-addext", "subjectAltName=IP:127.0.0.1"),
+            *("-addext", f"subjectAltName={names}"),
         )
 
 
