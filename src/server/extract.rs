@@ -119,7 +119,15 @@ impl FromRequestParts<Arc<Shared>> for Caller {
 
 /// Where another application has nested the router.
 fn mount_point(parts: &Parts) -> &str {
+    let original = original_path(parts);
+    // At the mount point itself, our path is a `/` that the original lacks.
+    let at_mount_point = (parts.uri.path() == "/").then_some(original);
+    let prefix = original.strip_suffix(parts.uri.path());
+    prefix.or(at_mount_point).unwrap_or("")
+}
+
+/// The path before an application that nests the router took its prefix off.
+pub fn original_path(parts: &Parts) -> &str {
     let original = parts.extensions.get::<axum::extract::OriginalUri>();
-    let prefix = original.and_then(|original| original.path().strip_suffix(parts.uri.path()));
-    prefix.unwrap_or("")
+    original.map_or(parts.uri.path(), |original| original.path())
 }

@@ -11,7 +11,11 @@ use http::{header, request::Parts};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub use plot::Throughput;
 
-use super::{extract::Caller, gateway::Shared, survey::Seen};
+use super::{
+    extract::{Caller, original_path},
+    gateway::Shared,
+    survey::Seen,
+};
 use crate::{
     api::Entry,
     reader::{Reader, ReaderId},
@@ -35,6 +39,11 @@ pub async fn page(
         _ => "serving",
     };
     let seen = seen.unwrap_or_default();
+    // Links are relative, for a proxy's prefix. At `/prefix`, they must name that segment again.
+    let here = match original_path(&request).rsplit_once('/') {
+        Some((_, "")) | None => String::new(),
+        Some((_, segment)) => format!("./{segment}/"),
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -51,7 +60,7 @@ pub async fn page(
                     span #state .live .bad[state != "serving"] { (state) }
                     // A browser cannot present the token to any other route.
                     @if shared.settings.token_file.is_none() {
-                        nav { a href="metrics" { "metrics" } " " a href="openapi.yaml" { "API" } }
+                        nav { a href={ (here) "metrics" } { "metrics" } " " a href={ (here) "openapi.yaml" } { "API" } }
                     }
                 }
                 section #traffic .live {
