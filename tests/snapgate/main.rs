@@ -14,6 +14,7 @@ mod conditionals;
 mod create;
 mod curl;
 mod draining;
+mod embedded;
 mod faults;
 mod fetch;
 mod inspect;
