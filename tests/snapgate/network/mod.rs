@@ -6,6 +6,7 @@ mod corruption;
 mod hostile_names;
 mod interruptions;
 mod leases;
+mod one_name;
 mod several_sources;
 
 use std::path::PathBuf;
