@@ -51,12 +51,12 @@ class Proxy(Process):
             flags = ["-db", "-f", str(home / "proxy.conf")]
         super().__init__([program, *flags], home / "proxy.log")
         try:
-            self.wait_for(lambda: _accepts(plain), "its port")
+            self.wait_for(lambda: accepts(plain), "its port")
         except BaseException:
             self.kill()
             raise
 
 
-def _accepts(port: int) -> bool:
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

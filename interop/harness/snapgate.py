@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,11 @@ def fetch(*args: str | Path, status: int = 0) -> dict[str, Any]:
 class Gateway(Process):
     """`snapgate serve ROOT`, accepting connections at `url`."""
 
-    def __init__(self, root: Path, log: Path, *flags: str, port: int = 0) -> None:
-        super().__init__([BINARY, "serve", root, f"--listen=127.0.0.1:{port}", *flags], log)
+    def __init__(
+        self, root: Path, log: Path, *flags: str, port: int = 0, launcher: Sequence[str] = ()
+    ) -> None:
+        serve: list[str | Path] = [BINARY, "serve", root, f"--listen=127.0.0.1:{port}", *flags]
+        super().__init__([*launcher, *serve], log)
         try:
             self.url = self.wait_for(
                 lambda: re.search(r"https?://127\.0\.0\.1:\d+(?=\s)", self.output()), "its URL"
