@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     fs::File,
+    io,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -71,6 +72,58 @@ impl Pin {
         &self.files[position]
     }
 
+    /// Reads what needs no waiting. Returns how many bytes that was, and whether the range is
+    /// coming from the disk.
+    pub(super) fn read_cached(
+        &self,
+        position: usize,
+        into: &mut [u8],
+        offset: u64,
+    ) -> (usize, bool) {
+        let (pinned, keep, length) = (
+            self.file(position),
+            self.is_worth_caching(position),
+            into.len(),
+        );
+        let done = disk::read_cached(&pinned.file, into, offset, keep);
+        let cold = pinned.is_being_read_cold()
+            || match done {
+                Some(done) => done < length,
+                None => disk::is_cached(&pinned.file, offset, length as u64) != Some(true),
+            };
+        if cold {
+            pinned.cold_bytes.fetch_add(length as u64, Relaxed);
+            // Pages that are kept are not in flight for long, and a file must be able to turn warm.
+            if done != Some(length) || !keep {
+                *pinned.last_cold.lock() = Some(Instant::now());
+            }
+        }
+        (done.unwrap_or(0), cold)
+    }
+
+    /// Blocks.
+    pub(super) fn read_cold(
+        &self,
+        position: usize,
+        into: &mut [u8],
+        offset: u64,
+    ) -> io::Result<()> {
+        disk::read_cold(
+            &self.file(position).file,
+            into,
+            offset,
+            self.is_worth_caching(position),
+        )
+    }
+
+    /// Bytes that one client reads once should not push the node's own out of the page cache.
+    fn is_worth_caching(&self, position: usize) -> bool {
+        let PinnedFile {
+            cold_bytes, stat, ..
+        } = self.file(position);
+        self.shared.load(Relaxed) || cold_bytes.load(Relaxed) > stat.size()
+    }
+
     /// Whether a new pin of `snapshot` would hold the very same files.
     pub(super) fn still_matches(&self, snapshot: &Snapshot) -> Result<bool, snapshot::Error> {
         let same =
@@ -120,22 +173,9 @@ impl PinnedFile {
 
     /// The kernel counts pages that are still being read ahead as cached, so a file that is being
     /// read from the disk counts as cold throughout.
-    pub(super) fn is_being_read_cold(&self) -> bool {
+    fn is_being_read_cold(&self) -> bool {
         self.last_cold
             .lock()
             .is_some_and(|at| at.elapsed() < READ_AHEAD)
-    }
-
-    /// Whether the whole file has come from the disk once, and so is worth caching.
-    pub(super) fn is_read_again(&self) -> bool {
-        self.cold_bytes.load(Relaxed) >= self.stat.size()
-    }
-
-    /// Records bytes that came from the disk. Pages that are kept are not `in_flight` for long.
-    pub(super) fn note_cold(&self, bytes: u64, in_flight: bool) {
-        self.cold_bytes.fetch_add(bytes, Relaxed);
-        if in_flight {
-            *self.last_cold.lock() = Some(Instant::now());
-        }
     }
 }

@@ -1,16 +1,12 @@
 //! One answer's use of a reader.
 
-use std::{
-    io,
-    ops::Range,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{io, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
 use super::{Pin, Reader};
 use crate::{
-    disk::{self, Buffer, Queue},
+    disk::{Buffer, Queue},
     snapshot::FileName,
 };
 
@@ -60,33 +56,22 @@ impl Transfer {
 
     /// Copies out the first piece of a non-empty range.
     pub async fn read(&self, position: usize, range: Range<u64>) -> Result<Piece, ReadError> {
-        let offset = range.start;
         let pin = self.pin()?;
-        let pinned = pin.file(position);
-        let mut buffer = Buffer::up_to(range.end - offset);
-        let length = buffer.as_ref().len();
-        // Bytes that one client reads once should not push the node's own out of the page cache.
-        let keep = pin.shared.load(Relaxed) || pinned.is_read_again();
-        let done = disk::read_cached(&pinned.file, buffer.as_mut(), offset, keep);
-        let cold = pinned.is_being_read_cold()
-            || match done {
-                Some(done) => done < length,
-                None => disk::is_cached(&pinned.file, offset, length as u64) != Some(true),
-            };
-        let done = done.unwrap_or(0);
-        if cold {
-            pinned.note_cold(length as u64, done < length || !keep);
-        }
+        let mut buffer = Buffer::up_to(range.end - range.start);
+        let (done, cold) = pin.read_cached(position, buffer.as_mut(), range.start);
         let mut outcome = Ok(());
-        if done < length {
-            let read = move || {
-                let (file, rest) = (&pin.file(position).file, &mut buffer.as_mut()[done..]);
+        if done < buffer.as_ref().len() {
+            let rest = move || {
                 (
-                    disk::read_cold(file, rest, offset + done as u64, keep),
+                    pin.read_cold(
+                        position,
+                        &mut buffer.as_mut()[done..],
+                        range.start + done as u64,
+                    ),
                     buffer,
                 )
             };
-            (outcome, buffer) = self.disk.wait_turn(read).await;
+            (outcome, buffer) = self.disk.wait_turn(rest).await;
         }
         // A write moves the mtime before it changes a byte, so checking afterwards misses none.
         self.checked(position)?;
