@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 pub type Hash = [u8; 32];
 
+/// Stands for the hash of a block that is a hole, so that neither side hashes gigabytes of zeros.
+pub const HOLE: Hash = [0; 32];
+
 /// The size of a block. Spans are compared first, and only those that differ by their slices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u64", into = "u64")]

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use super::{Error, Source, fill::persist, lease::Lease, schedule::Schedule, session::Tally};
 use crate::{
     api::Open,
-    digest::{Block, Grain, Hash},
-    snapshot::{FileName, Snapshot},
+    digest::{Block, Grain, HOLE, Hash},
+    snapshot::{FileName, Snapshot, sparse},
 };
 
 /// Reads blocks of local files and hashes them.
@@ -26,11 +26,42 @@ impl LocalReader {
     }
 
     /// What `file` has in the block's place. A file that is short or unreadable has nothing.
-    pub fn read(&mut self, file: &File, block: Block) -> Option<(&[u8], Hash)> {
+    fn read(&mut self, file: &File, block: Block) -> Option<&[u8]> {
         let bytes = &mut self.0[..block.length() as usize];
-        file.read_exact_at(bytes, block.offset()).ok()?;
-        Some((bytes, block.hash(bytes)))
+        file.read_exact_at(bytes, block.offset())
+            .ok()
+            .map(|()| &*bytes)
     }
+
+    /// The hash that a gateway would give for the block of `file`.
+    pub fn hash(&mut self, file: &File, block: Block) -> Option<Hash> {
+        match is_hole(file, block) {
+            true => Some(HOLE),
+            false => self.read(file, block).map(|bytes| block.hash(bytes)),
+        }
+    }
+
+    /// The block of `file`, if it has the `expected` hash. A hole equals written zeros.
+    pub fn matching(&mut self, file: &File, block: Block, expected: Hash) -> Option<&[u8]> {
+        let hole = is_hole(file, block);
+        let bytes = if hole {
+            block.zeros()
+        } else {
+            self.read(file, block)?
+        };
+        let matches = match expected {
+            HOLE => hole || bytes == block.zeros(),
+            _ => block.hash(bytes) == expected,
+        };
+        matches.then_some(bytes)
+    }
+}
+
+fn is_hole(file: &File, block: Block) -> bool {
+    !sparse::has_data(file, block.range())
+        && file
+            .metadata()
+            .is_ok_and(|it| it.len() >= block.range().end)
 }
 
 /// The gateway's hashes of `blocks`, asked for again if the connection breaks.
@@ -72,7 +103,7 @@ pub fn differing(
                 let position = checks[0].0.file;
                 let (file, _) = local.open_file(pairs[&position])?;
                 let matches = |&(block, hash): &(Block, Hash)| {
-                    is_open(&block) && reader.read(&file, block).is_some_and(|it| it.1 == hash)
+                    is_open(&block) && reader.matching(&file, block, hash).is_some()
                 };
                 if !checks.iter().all(matches) {
                     differing.lock().insert(position);

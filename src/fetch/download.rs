@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 use super::{Error, connection::Answer, error::Trouble, lease::Lease, session::Tally};
 use crate::{
     api::{Encoding, FrameHeader},
-    digest::{Block, Grain, Hash},
+    digest::{Block, Grain, HOLE, Hash},
 };
 
 /// One thread's buffers.
@@ -97,9 +97,9 @@ impl<'a> Downloader<'a> {
                 unpacked.is_ok_and(|length| length as u64 == block.length())
             }
             Encoding::Hole => {
-                let is_zeros = |expected: &Hash| *expected == block.hash(block.zeros());
-                let sound =
-                    answer.read_array()? == Hash::default() && expected.is_none_or(is_zeros);
+                let is_zeros =
+                    |expected: &Hash| *expected == HOLE || *expected == block.hash(block.zeros());
+                let sound = answer.read_array()? == HOLE && expected.is_none_or(is_zeros);
                 return Ok(sound.then_some(header));
             }
         };

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::Open,
-    digest::{Block, Grain, Hash},
+    digest::{Block, Grain, HOLE, Hash},
     snapshot::{FileName, StoreName, sparse},
 };
 
@@ -160,14 +160,12 @@ impl<'a> Filler<'a> {
             let places = Places::open(copy, &targets[&blocks[0].file])?;
             'blocks: for (&block, expected) in blocks.iter().zip(&mut expected) {
                 for (file, is_staged) in places.with(block) {
-                    match self.reader.read(file, block) {
-                        Some((_, hash)) if hash == expected && is_staged => {
-                            copy.attempt.advance(block.length())
-                        }
-                        Some((bytes, hash)) if hash == expected => {
-                            self.sink.write(block, Some(bytes))?
-                        }
-                        _ => continue,
+                    match self.reader.matching(file, block, expected) {
+                        // Zeros that are staged where a hole belongs are punched out.
+                        Some(_) if expected == HOLE => self.sink.write(block, None)?,
+                        Some(_) if is_staged => copy.attempt.advance(block.length()),
+                        Some(bytes) => self.sink.write(block, Some(bytes))?,
+                        None => continue,
                     }
                     continue 'blocks;
                 }

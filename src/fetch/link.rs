@@ -17,7 +17,7 @@ use super::{
     session::Tally,
 };
 use crate::{
-    digest::{Block, Grain, Hash},
+    digest::{Block, Grain, HOLE, Hash},
     snapshot::{FileName, Snapshot, Staging, Stat},
 };
 
@@ -83,9 +83,7 @@ impl Older {
             let mut reader = LocalReader::new();
             let hash = |span: &Block| {
                 let (file, _) = self.snapshot.open_file(old[span.file])?;
-                Ok(reader
-                    .read(&file, *span)
-                    .map_or(Hash::default(), |(_, hash)| hash))
+                Ok(reader.hash(&file, *span).unwrap_or(HOLE))
             };
             task.iter().map(hash).collect()
         })?;

@@ -18,4 +18,4 @@ pub use lease::{Ending, Reader};
 pub use pin::Pin;
 pub use registry::{Limits, OpenError, Registry};
 pub use totals::Totals;
-pub use transfer::{ReadError, Transfer};
+pub use transfer::{Piece, ReadError, Transfer};

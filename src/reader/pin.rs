@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fs::File,
     io,
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -24,6 +25,9 @@ use crate::{
 const LONG_UNCHANGED: Duration = Duration::from_secs(600);
 /// How long after a read from the disk its read-ahead may still be in flight.
 const READ_AHEAD: Duration = Duration::from_secs(1);
+
+/// The kernel reads ahead within a file, but not from one to the next.
+const SMALL_FILE: u64 = 128 << 10;
 
 /// Shared by every reader of one snapshot.
 #[derive(Debug)]
@@ -99,6 +103,26 @@ impl Pin {
             }
         }
         (done.unwrap_or(0), cold)
+    }
+
+    /// Starts the disk on the small files among `positions`, without waiting for it.
+    pub fn prefetch(&self, positions: Range<usize>) {
+        let mut scratch = vec![0; SMALL_FILE as usize];
+        for (position, pinned) in self
+            .files
+            .iter()
+            .enumerate()
+            .take(positions.end)
+            .skip(positions.start)
+        {
+            let Some(whole) = scratch.get_mut(..pinned.stat.size() as usize) else {
+                break;
+            };
+            if disk::is_cached(&pinned.file, 0, whole.len().max(1) as u64) != Some(true) {
+                disk::read_cached(&pinned.file, whole, 0, self.is_worth_caching(position));
+                *pinned.last_cold.lock() = Some(Instant::now());
+            }
+        }
     }
 
     /// Blocks.

@@ -80,7 +80,10 @@ pub async fn hashes(
         let mut hashing = Hashing::new(&shared, &sender);
         let hashes = body(try_stream! {
             for block in blocks {
-                let hash = hashing.hash(&mut sender, block).await?;
+                let hash = match hashing.is_hole(block).await? {
+                    true => digest::HOLE,
+                    false => hashing.hash(&mut sender, block).await?,
+                };
                 sender.batch(&hash);
                 while let Some(frame) = sender.due().await {
                     yield frame;
@@ -133,7 +136,7 @@ async fn batch_shrunk(
     level: u8,
 ) -> Result<bool, crate::reader::ReadError> {
     let (encoding, payload, hash) = if hashing.is_hole(block).await? {
-        (Encoding::Hole, Bytes::new(), digest::Hash::default())
+        (Encoding::Hole, Bytes::new(), digest::HOLE)
     } else if level > 0 || hashing.has_hole(block) {
         let Some((bytes, hash)) = hashing.read(block).await? else {
             return Ok(false);

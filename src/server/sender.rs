@@ -12,7 +12,7 @@ use super::{connection::Peer, error::Error, socket::Loans};
 use crate::{
     api::Code,
     digest::BlockHasher,
-    reader::{ReadError, Transfer},
+    reader::{Piece, ReadError, Transfer},
 };
 
 /// Up to here a request waits its turn, since plain curl would save a 429 as the file.
@@ -21,6 +21,7 @@ const BATCH: usize = 96 << 10;
 const LINGER: Duration = Duration::from_millis(50);
 const SIGN_OF_LIFE: Duration = Duration::from_millis(250);
 const DEBT_STEP: u64 = 4 << 10;
+const PREFETCH: usize = 32;
 const BATCHED_RANGE: u64 = 32 << 10;
 
 pub struct Sender {
@@ -32,6 +33,9 @@ pub struct Sender {
     batch: BytesMut,
     flushed: Instant,
     debt: u64,
+    /// The position of the last file that came from the disk, and the end of those started on.
+    last_cold: Option<usize>,
+    prefetched: usize,
 }
 
 impl Sender {
@@ -48,6 +52,8 @@ impl Sender {
             batch: BytesMut::new(),
             flushed: Instant::now(),
             debt: 0,
+            last_cold: None,
+            prefetched: 0,
         })
     }
 
@@ -137,18 +143,35 @@ impl Sender {
     }
 
     async fn copy(
-        &self,
+        &mut self,
         position: usize,
         range: &mut Range<u64>,
         hasher: Option<&mut BlockHasher>,
     ) -> Result<Bytes, ReadError> {
-        let bytes = self.transfer.read(position, range.clone()).await?.bytes;
+        let Piece { bytes, cold } = self.transfer.read(position, range.clone()).await?;
+        if cold {
+            self.look_ahead(position)?;
+        }
         if let Some(hasher) = hasher {
             hasher.update(&bytes);
         }
         self.transfer.reader.count_sent(bytes.len() as u64);
         range.start += bytes.len() as u64;
         Ok(bytes)
+    }
+
+    /// A body that reads cold files one after another has the disk start on the next ones.
+    fn look_ahead(&mut self, position: usize) -> Result<(), ReadError> {
+        let follows = self
+            .last_cold
+            .replace(position)
+            .is_some_and(|last| last + 1 == position);
+        if follows && self.prefetched < position + PREFETCH / 2 {
+            let ahead = self.prefetched.max(position + 1)..position + PREFETCH;
+            self.prefetched = ahead.end;
+            self.transfer.pin()?.prefetch(ahead);
+        }
+        Ok(())
     }
 
     /// A range of a file that the caller has just found unchanged.
