@@ -1,10 +1,6 @@
 //! One attempt on a locked store: open a reader, copy, check, and publish.
 
-use std::{
-    fs::File,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fs::File, thread};
 
 use super::{
     Error, Options, Outcome, Session, Status,
@@ -21,9 +17,6 @@ use crate::{
     api::{Entry, Open},
     snapshot::{Destination, Meta, Staging, StoreName},
 };
-
-/// Quicker requests are simply made one after another.
-const WORTH_A_THREAD: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
 pub struct Installer<'a> {
@@ -56,9 +49,7 @@ impl Installer<'_> {
             store: Some(snapshot.store.clone()),
             index: None,
         };
-        let asked = Instant::now();
         let mut lease = Lease::open(source, &which)?;
-        let slow = asked.elapsed() > WORTH_A_THREAD;
         lease.hand_to_group(destination.group());
         let holdings = Holdings::of(Some(store))?;
         let older = match refusal::judge(name, path, holdings, &lease.snapshot, options)? {
@@ -85,18 +76,11 @@ impl Installer<'_> {
             attempt,
         };
         // On a long link each request that waits for another costs a round trip.
-        let (meta, copied) = alongside(slow, || lease.meta(), move || copy.run(&offers[1..]));
+        let (meta, copied) = alongside(|| lease.meta(), move || copy.run(&offers[1..]));
         let meta = copied.and(meta)?;
         let newest = || source.list(which.store.as_ref()).ok()?.pop();
-        let publish = || {
-            alongside(
-                slow,
-                || lease.release(),
-                || self.publish(&lease, &meta, staging),
-            )
-            .1
-        };
-        let (newest, held) = alongside(slow, newest, publish);
+        let publish = || alongside(|| lease.release(), || self.publish(&lease, &meta, staging)).1;
+        let (newest, held) = alongside(newest, publish);
 
         let mut outcome = Outcome::new(name, Status::Installed);
         outcome.snapshot = Some(held?);
@@ -125,15 +109,8 @@ impl Installer<'_> {
     }
 }
 
-/// Runs `side` on another thread while `main` runs on this one, or else first.
-fn alongside<S: Send, M>(
-    in_parallel: bool,
-    side: impl FnOnce() -> S + Send,
-    main: impl FnOnce() -> M,
-) -> (S, M) {
-    if !in_parallel {
-        return (side(), main());
-    }
+/// Runs `side` on another thread while `main` runs on this one.
+fn alongside<S: Send, M>(side: impl FnOnce() -> S + Send, main: impl FnOnce() -> M) -> (S, M) {
     thread::scope(|scope| {
         let side = scope.spawn(side);
         let main = main();

@@ -22,7 +22,7 @@ use crate::{
 
 /// Smaller files go through the page cache.
 const DIRECT_FROM: u64 = 8 << 20;
-const DIRECT_WRITE: usize = 2 << 20;
+const DIRECT_WRITE: usize = 1 << 20;
 const ALIGNMENT: usize = 4096;
 /// On a slow link, blocks are written this soon, so that a kill loses little.
 const LINGER: Duration = Duration::from_millis(50);
