@@ -194,6 +194,7 @@ paths:
           description: |
             32 bytes for each block, in the order asked for. A block's hash is the chaining value of
             its subtree in the file's BLAKE3 tree. For a block that is the whole file, it is the file's hash.
+            A block that is a hole has 32 zeros instead.
           content:
             application/octet-stream: {}
         "400": { $ref: "#/components/responses/BadRequest" }

@@ -1,8 +1,15 @@
 //! `snapgate fetch`.
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytesize::ByteSize;
+use clap::error::ErrorKind;
+use url::Url;
 
 use super::{output, progress::Display, signals::Signals};
 use crate::{
@@ -11,14 +18,13 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(override_usage = "snapgate fetch [OPTIONS] URL... DEST")]
 pub struct Args {
-    /// Gateways to copy from, such as http://host:8080 or host:8080
-    #[arg(value_name = "URL", required = true, num_args = 1.., value_parser = parse_base_url)]
-    urls: Vec<url::Url>,
-
-    /// The store to fill or, if the source has a tree of stores, the top of the tree
-    #[arg(value_parser = parse_dest)]
-    dest: PathBuf,
+    /// Gateways to copy from, such as http://host:8080 or host:8080, and then the store to fill or,
+    /// if the source has a tree of stores, the top of the tree
+    // One list, since clap would allow no flag between two.
+    #[arg(value_name = "URL|DEST", required = true)]
+    places: Vec<PathBuf>,
 
     #[command(flatten)]
     options: Options,
@@ -36,14 +42,31 @@ pub struct Args {
     json: bool,
 }
 
-fn parse_dest(text: &str) -> Result<PathBuf, &'static str> {
-    match text.is_empty() || text.contains("://") {
-        true => Err("the last argument must be the directory to copy into"),
-        false => Ok(text.into()),
+impl Args {
+    fn urls_and_dest(&self) -> Result<(Vec<Url>, PathBuf), String> {
+        let is_directory = |dest: &Path| !dest.to_string_lossy().contains("://");
+        let places = self
+            .places
+            .split_last()
+            .filter(|(dest, urls)| is_directory(dest) && !urls.is_empty());
+        let (dest, urls) =
+            places.ok_or("give at least one URL, and then DEST, the directory to copy into")?;
+        let parse = |url: &PathBuf| {
+            parse_base_url(&url.to_string_lossy())
+                .map_err(|why| format!("invalid URL {url:?}: {why}"))
+        };
+        Ok((
+            urls.iter().map(parse).collect::<Result<_, _>>()?,
+            dest.clone(),
+        ))
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (urls, dest) = args.urls_and_dest().unwrap_or_else(|fault| {
+        let mut command = <Args as clap::Args>::augment_args(clap::Command::new("fetch"));
+        command.error(ErrorKind::ValueValidation, fault).exit()
+    });
     let display = Display::new();
     let (shown, json, following) = (display.clone(), args.json, args.follow.is_some());
     let report = move |event: Event<'_>| {
@@ -60,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let session = Arc::new(Session::new(args.transport, report)?);
     interrupt_on_signal(&session)?;
     loop {
-        let round = || fetch::fetch(&session, &args.urls, &args.dest, &args.options);
+        let round = || fetch::fetch(&session, &urls, &dest, &args.options);
         let stores = display.during(&session.progress, round);
         if json {
             #[derive(serde::Serialize)]

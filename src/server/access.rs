@@ -90,9 +90,7 @@ impl Access {
             return Err(Error::new(Code::EAcces, detail));
         }
         let tokens = || self.token.iter().chain(&self.admin_token);
-        // A browser sends a password by itself, also for other sites' pages, so only the page takes one.
-        let presented =
-            credential(headers).filter(|it| matches!(it, Presented::Bearer(_)) || is_page(uri));
+        let presented = credential(uri, headers);
         if presented.is_some_and(|it| tokens().any(|token| it.is(token))) {
             return Ok(());
         }
@@ -140,7 +138,10 @@ impl Access {
     pub fn admit_admin(
         &self,
         Parts {
-            headers, version, ..
+            uri,
+            headers,
+            version,
+            ..
         }: &Parts,
     ) -> Result<(), Error> {
         let by_proxy = |name: &http::HeaderName| {
@@ -150,7 +151,7 @@ impl Access {
         // By default nginx adds no header, but speaks HTTP/1.0.
         let forwarded = *version < Version::HTTP_11 || headers.keys().any(by_proxy);
         let open = self.loopback && !self.needs_credential() && self.admin_token.is_none();
-        let presented = credential(headers).zip(self.admin_token.as_ref());
+        let presented = credential(uri, headers).zip(self.admin_token.as_ref());
         if presented.is_some_and(|(it, token)| it.is(token)) || (open && !forwarded) {
             return Ok(());
         }
@@ -174,7 +175,7 @@ impl Presented<'_> {
     }
 }
 
-fn credential(headers: &HeaderMap) -> Option<Presented<'_>> {
+fn credential<'a>(uri: &Uri, headers: &'a HeaderMap) -> Option<Presented<'a>> {
     let (scheme, value) = headers
         .get(header::AUTHORIZATION)?
         .to_str()
@@ -183,10 +184,11 @@ fn credential(headers: &HeaderMap) -> Option<Presented<'_>> {
     if scheme.eq_ignore_ascii_case("Bearer") {
         return Some(Presented::Bearer(value.trim().as_bytes()));
     }
+    // A browser sends a password by itself, also for other sites' pages, so only the page takes one.
     let pair = BASE64_STANDARD
         .decode(value.trim())
         .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+        .filter(|_| scheme.eq_ignore_ascii_case("Basic") && is_page(uri))?;
     Some(Presented::Password(
         pair.splitn(2, |byte| *byte == b':').nth(1)?.to_vec(),
     ))

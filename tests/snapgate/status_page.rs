@@ -95,3 +95,12 @@ fn names_that_look_like_markup_are_escaped_in_errors_too() {
         assert!(page.contains(&format!("&lt;img {place}&gt;")), "{page}");
     }
 }
+
+#[test]
+fn a_password_opens_no_admin_route_where_only_the_admin_has_a_token() {
+    let home = Scratch::new();
+    home.put("admin", ADMIN_TOKEN);
+    let flag = format!("--admin-token-file={}", home.join("admin").display());
+    let gateway = Gateway::serve(&home, &[&flag]);
+    with_password(gateway.call("GET", "/throttle"), ADMIN_TOKEN).problem(403, "EPERM");
+}

@@ -145,3 +145,14 @@ fn wrong_usage_exits_with_2() {
     run(&mut snapgate(&["fetch", &pair.gateway.url])).failed(2, "");
     assert_eq!(entries(&pair.node), [""; 0]);
 }
+
+#[test]
+fn a_flag_may_stand_between_the_url_and_dest() {
+    let (store, gateway) = Gateway::with(&Snapshot::of_data(4, "x"), &[]);
+    let dest = Scratch::new();
+    run(snapgate()
+        .args(["fetch", &gateway.url, "--connections", "2"])
+        .arg(&*dest))
+    .succeeded();
+    assert_same_tree(&store, &dest);
+}
