@@ -150,9 +150,6 @@ fn wrong_usage_exits_with_2() {
 fn a_flag_may_stand_between_the_url_and_dest() {
     let (store, gateway) = Gateway::with(&Snapshot::of_data(4, "x"), &[]);
     let dest = Scratch::new();
-    run(snapgate()
-        .args(["fetch", &gateway.url, "--connections", "2"])
-        .arg(&*dest))
-    .succeeded();
+    run(snapgate(&["fetch", &gateway.url, "--connections", "2"]).arg(&*dest)).succeeded();
     assert_same_tree(&store, &dest);
 }
