@@ -1,15 +1,18 @@
 """The `benches/run` command."""
 
 import argparse
+import shutil
 import signal
 import sys
+import time
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import report, tools
+from . import page, results, table, tools
 from .case import Case
 from .errors import BenchError
-from .lab import open_lab
+from .lab import Lab, open_lab
 from .suites import CASES
 
 EPILOG = f"""\
@@ -29,7 +32,24 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="SUITE-or-ROW", help="default: all of them")
     parser.add_argument("--binary", type=Path, metavar="PATH", help="default: a release build")
     parser.add_argument("--quick", action="store_true", help="fewer samples, for use while tuning")
+    parser.add_argument(
+        "--write-docs",
+        action="store_true",
+        help="rewrite the table in docs/performance.md and the chart docs/performance.svg",
+    )
+    parser.add_argument(
+        "--from",
+        dest="saved",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="measure nothing and use saved results; a later file replaces the rows it shares",
+    )
     args = parser.parse_args()
+    if args.saved and (args.names or args.binary or args.quick):
+        parser.error("--from measures nothing, so it takes no rows, --binary or --quick")
+    if args.write_docs and args.names:
+        parser.error("the page needs every row: measure these, then use --write-docs --from")
     for name in args.names:
         if not any(case.is_named(name) for case in CASES):
             parser.error(f"no suite or row is named {name}; --help lists them")
@@ -39,25 +59,49 @@ def main() -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        _run(cases, args.binary, args.quick)
+        if args.saved:
+            run = results.merge(args.saved, [case.name for case in CASES])
+            print(table.for_terminal(run))
+        else:
+            run = _run(cases, args.binary, args.quick)
+        if args.write_docs:
+            page.write(run, [case.name for case in CASES])
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
+    for name, reason in run.failures.items():
+        print(f"error: {name}: {reason}", file=sys.stderr)
+    return 1 if run.failures else 0
 
 
-def _run(cases: Sequence[Case], binary: Path | None, quick: bool) -> None:
+def _run(cases: Sequence[Case], binary: Path | None, quick: bool) -> results.Run:
     tools.prepare(tool for case in cases for tool in case.tools)
-    rows: list[report.Row] = []
-    try:
-        with open_lab(tools.snapgate_binary(binary), quick) as lab:
+    with open_lab(tools.snapgate_binary(binary), quick) as lab:
+        run = results.Run(results.describe_machine(lab.scratch), quick)
+        path = results.new_path(tools.OUTPUT)
+        try:
             for case in cases:
-                print(f"measuring {case.name}", file=sys.stderr)
-                rows += case.measure(lab)
-    finally:
-        # The rows measured before a failure or an interruption still stand.
-        if rows:
-            print(report.table(rows), flush=True)
-            print(f"saved {report.save(rows, tools.OUTPUT, quick)}", file=sys.stderr)
+                _measure(case, lab, run)
+                run.save(path)
+        finally:
+            # The rows measured before an interruption still stand.
+            if run.rows:
+                print(table.for_terminal(run), flush=True)
+                print(f"saved {path}", file=sys.stderr)
+    return run
+
+
+def _measure(case: Case, lab: Lab, run: results.Run) -> None:
+    print(f"measuring {case.name}", end=" ", file=sys.stderr, flush=True)
+    start = time.monotonic()
+    try:
+        run.rows[case.name] = case.measure(lab)
+    except BenchError as error:
+        run.failures[case.name] = str(error)
+    except Exception:
+        run.failures[case.name] = traceback.format_exc()
+    shutil.rmtree(lab.destinations, ignore_errors=True)
+    outcome = "failed" if case.name in run.failures else "done"
+    print(f"({outcome}, {time.monotonic() - start:.0f} s)", file=sys.stderr)

@@ -3,8 +3,12 @@
 import random
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import repeat
 
 Content = Callable[[random.Random], Iterator[bytes]]
+
+HOLE = bytes(15 << 18)
+"""A piece that is skipped, not written."""
 
 EVENTS = ("order.created", "order.paid", "order.shipped", "cart.updated", "refund.requested")
 REGIONS = ("eu-west-1", "eu-central-1", "us-east-1", "us-west-2", "ap-south-1")
@@ -14,6 +18,18 @@ def noise(source: random.Random) -> Iterator[bytes]:
     """Incompressible, like the files of a store that compresses its own."""
     while True:
         yield source.randbytes(1 << 14)
+
+
+def looped_noise(source: random.Random) -> Iterator[bytes]:
+    """Noise for gigabytes. It repeats as the records do: too far apart to compress."""
+    return repeat(source.randbytes(17_000_001))
+
+
+def islands(source: random.Random) -> Iterator[bytes]:
+    """A sparse file, one sixteenth of it data."""
+    while True:
+        yield source.randbytes(len(HOLE) // 15)
+        yield HOLE
 
 
 def records(source: random.Random) -> Iterator[bytes]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from . import servers
 from .copying import Copy, Job
 from .process import Command
-from .servers import HOST, RSYNC_MODULE
+from .servers import HOST, RSYNC_MODULE, Gateway
 from .tools import CURL, NGINX, RCLONE, RSYNC, Tool
 
 Sampler = Callable[[], Copy]
@@ -23,98 +24,129 @@ class Copier:
     tools: tuple[Tool, ...] = ()
 
 
+def _credentials(job: Job) -> list[str]:
+    return [f"--token-file={job.token_file}"] if job.token_file else []
+
+
+def gateway_for(job: Job) -> AbstractContextManager[Gateway]:
+    flags = [f"--throttle={job.throttle}", *_credentials(job)]
+    return servers.snapgate(job.lab, job.source, None, flags, job.tls)
+
+
 def fetch_command(job: Job, port: int) -> Command:
-    return [job.lab.binary, "fetch", f"http://{HOST}:{port}", job.store]
+    trust = [f"--tls-ca={job.tls.chain}"] if job.tls else []
+    return [job.lab.binary, "fetch", job.url(port), job.store, *trust, *_credentials(job)]
 
 
-def _fetch(job: Job, port: int) -> Copy:
-    return job.time_from(port, "snapgate", lambda near: [fetch_command(job, near)])
+def _fetch(job: Job, port: int) -> Sequence[Command]:
+    return [fetch_command(job, port)]
 
 
-@contextmanager
-def _from_new_gateways(job: Job) -> Iterator[Sampler]:
-    def copy() -> Copy:
-        with servers.snapgate(job.lab, job.source, core=None) as gateway:
-            return _fetch(job, gateway.port)
+def from_new_gateways(name: str, commands: Callable[[Job, int], Sequence[Command]]) -> Copier:
+    """A client that always meets a gateway which has hashed nothing yet."""
 
-    yield copy
+    @contextmanager
+    def start(job: Job) -> Iterator[Sampler]:
+        def copy() -> Copy:
+            with gateway_for(job) as gateway:
+                return job.time_from(gateway.port, "snapgate", commands)
+
+        yield copy
+
+    return Copier(name, start)
 
 
 @contextmanager
 def _from_used_gateway(job: Job) -> Iterator[Sampler]:
-    with servers.snapgate(job.lab, job.source, core=None) as gateway:
-        _fetch(job, gateway.port)
-        yield partial(_fetch, job, gateway.port)
+    with gateway_for(job) as gateway:
+        replace(job, replicas=1).time_from(gateway.port, "snapgate", _fetch)
+        yield partial(job.time_from, gateway.port, "snapgate", _fetch)
 
 
-SNAPGATE = (Copier("first fetch", _from_new_gateways), Copier("later fetch", _from_used_gateway))
+FIRST_FETCH = from_new_gateways("first", _fetch)
+SNAPGATE = (FIRST_FETCH, Copier("later", _from_used_gateway))
 
 
-def _synced(job: Job, command: Command) -> list[Command]:
+def synced(job: Job, command: Command) -> list[Command]:
     """One sync at the end, which costs a peer far less than its own option of one a file."""
     return [command, ["sync", "--file-system", job.store]]
 
 
-def rclone(*flags: str) -> Copier:
+def _from_nginx(
+    name: str, tool: Tool, label: str, command: Callable[[Job, int], Command]
+) -> Copier:
     @contextmanager
     def start(job: Job) -> Iterator[Sampler]:
-        command: Command = [RCLONE.install(), "copy", ":http:", job.snapshot, "--config="]
-        command = [*command, "--inplace", "--no-check-dest", "--ignore-checksum"]
-        command = [*command, "--local-no-set-modtime", *flags]
+        with servers.nginx(job.lab, job.source, None, job.tls) as server:
+            yield partial(
+                job.time_from, server.port, name, lambda job, port: synced(job, command(job, port))
+            )
 
-        def commands(port: int) -> Sequence[Command]:
-            return _synced(job, [*command, f"--http-url=http://{HOST}:{port}"])
+    return Copier(label, start, (tool, NGINX))
 
-        with servers.nginx(job.lab, job.source, core=None) as server:
-            yield partial(job.time_from, server.port, "rclone", commands)
 
-    return Copier("rclone", start, (RCLONE, NGINX))
+def rclone(*flags: str) -> Copier:
+    def command(job: Job, port: int) -> Command:
+        return [
+            *(RCLONE.install(), "copy", ":http:", job.snapshot, f"--http-url={job.url(port)}"),
+            *("--config=", "--inplace", "--no-check-dest", "--ignore-checksum"),
+            *("--local-no-set-modtime", *flags),
+            *([f"--ca-cert={job.tls.chain}"] if job.tls else []),
+        ]
+
+    return _from_nginx("rclone", RCLONE, "rclone", command)
+
+
+def rsync_command(port: int, destination: Path, *flags: str) -> Command:
+    return ["rsync", "--recursive", *flags, f"rsync://{HOST}:{port}/{RSYNC_MODULE}/", destination]
 
 
 def rsync(*flags: str) -> Copier:
     """With an old snapshot, rsync links to its files or takes them as the basis of its delta."""
 
+    def commands(job: Job, port: int) -> Sequence[Command]:
+        basis = f"--link-dest=../{job.old.snapshot.name}" if job.old else "--inplace"
+        return synced(job, rsync_command(port, job.snapshot, *flags, basis))
+
     @contextmanager
     def start(job: Job) -> Iterator[Sampler]:
-        command = ["rsync", "--recursive", *flags]
-        command += [f"--link-dest=../{job.old.snapshot.name}"] if job.old else ["--inplace"]
-
-        def commands(port: int) -> Sequence[Command]:
-            return _synced(job, [*command, f"rsync://{HOST}:{port}/{RSYNC_MODULE}/", job.snapshot])
-
-        with servers.rsync_daemon(job.lab, job.source) as port:
+        with servers.rsync_daemon(job.lab, job.source.snapshot) as port:
             yield partial(job.time_from, port, "rsync", commands)
 
     return Copier(f"`{' '.join(['rsync', *flags])}`", start, (RSYNC,))
 
 
+QUIET_CURL = ("curl", "--disable", "--fail", "--no-progress-meter", "--noproxy", HOST)
+
+
 def curl(connections: int) -> Copier:
-    @contextmanager
-    def start(job: Job) -> Iterator[Sampler]:
+    def command(job: Job, port: int) -> Command:
         config = job.lab.directory("curl") / "urls"
-        command: Command = [
-            *("curl", "--disable", "--fail", "--no-progress-meter", "--noproxy", HOST),
-            *("--create-dirs", "--output-dir", job.snapshot, "--remote-name-all"),
+        config.write_text("".join(f'url = "{job.url(port)}/{n}"\n' for n in job.source.entries))
+        return [
+            *(*QUIET_CURL, "--create-dirs", "--output-dir", job.snapshot, "--remote-name-all"),
             *("--parallel", "--parallel-immediate", "--parallel-max", str(connections)),
             *("--config", config),
         ]
 
-        def commands(port: int) -> Sequence[Command]:
-            urls = (f'url = "http://{HOST}:{port}/{name}"\n' for name in job.source.entries)
-            config.write_text("".join(urls))
-            return _synced(job, command)
-
-        with servers.nginx(job.lab, job.source, core=None) as server:
-            yield partial(job.time_from, server.port, "curl", commands)
-
-    return Copier("`curl -Z`", start, (CURL, NGINX))
+    return _from_nginx("curl", CURL, "`curl -Z`", command)
 
 
-@contextmanager
-def _locally(job: Job) -> Iterator[Sampler]:
+def local(
+    name: str, commands: Callable[[Job], Sequence[Command]], *, rewrites_meta: bool = False
+) -> Copier:
+    """A copier that needs no server."""
+
+    @contextmanager
+    def start(job: Job) -> Iterator[Sampler]:
+        yield partial(job.time, name, commands, rewrites_meta=rewrites_meta)
+
+    return Copier(f"`{name}`", start)
+
+
+def _cp(job: Job) -> Sequence[Command]:
     # A file system that shares extents would write nothing, and that is no floor for a copy.
-    command: Command = ["cp", "--recursive", "--reflink=never", job.source.snapshot, job.snapshot]
-    yield partial(job.time, "cp", _synced(job, command))
+    return synced(job, ["cp", "--recursive", "--reflink=never", job.source.snapshot, job.snapshot])
 
 
-CP = Copier("`cp`", _locally)
+CP = local("cp", _cp)

@@ -4,16 +4,19 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from .certificate import Certificate
 from .datasets import Dataset
 from .errors import BenchError
 from .lab import Lab
 from .process import Command, spawn
 from .proxy import Link, proxy
+from .servers import HOST
 
 COPY_PATIENCE = 600.0
 
@@ -37,23 +40,34 @@ class Job:
     link: Link | None = None
     cold: bool = False
     """Whether the source starts outside the page cache."""
+    tls: Certificate | None = None
+    token_file: Path | None = None
+    throttle: str = "off"
+    replicas: int = 1
+    """How many copies are made at once, each by its own client into its own store."""
+    replica: int = 0
 
     @property
     def rounds(self) -> int:
-        return 3 if self.lab.quick else 7
+        return 3 if self.lab.quick else 5
 
     @property
     def store(self) -> Path:
-        return self.lab.scratch / "destination"
+        return self.lab.destinations / str(self.replica)
 
     @property
     def snapshot(self) -> Path:
         return self.store / self.source.snapshot.name
 
-    def time_from(self, port: int, name: str, commands: Callable[[int], Sequence[Command]]) -> Copy:
+    def url(self, port: int) -> str:
+        return f"{'https' if self.tls else 'http'}://{HOST}:{port}"
+
+    def time_from(
+        self, port: int, name: str, commands: Callable[["Job", int], Sequence[Command]]
+    ) -> Copy:
         """Time a client of the server on `port`. `commands` is given the port to connect to."""
         with self._route(port) as (near, carried):
-            return replace(self.time(name, commands(near)), wire_bytes=carried())
+            return replace(self.time(name, lambda job: commands(job, near)), wire_bytes=carried())
 
     def time_call(
         self, port: int, name: str, call: Callable[[int], None], *, rewrites_meta: bool
@@ -63,13 +77,32 @@ class Job:
             copy = self._time(name, partial(call, near), rewrites_meta=rewrites_meta)
             return replace(copy, wire_bytes=carried())
 
-    def time(self, name: str, commands: Sequence[Command]) -> Copy:
-        def run_all() -> None:
-            for command in commands:
-                with spawn("copy", command, self.lab.scratch, core=None) as process:
-                    replace(process, name=name).finish(COPY_PATIENCE)
+    def time(
+        self,
+        name: str,
+        commands: Callable[["Job"], Sequence[Command]],
+        *,
+        rewrites_meta: bool = False,
+    ) -> Copy:
+        """Time each replica's commands, one after another, until the last replica is done."""
+        scripts = [(self.lab.directory("copy"), commands(job)) for job in self._each_replica()]
 
-        return self._time(name, run_all, rewrites_meta=False)
+        def run(home: Path, script: Sequence[Command]) -> None:
+            for command in script:
+                with spawn(name, command, home, core=None) as process:
+                    process.finish(COPY_PATIENCE)
+
+        def run_all() -> None:
+            with ThreadPoolExecutor(self.replicas) as pool:
+                others = [pool.submit(run, *script) for script in scripts[1:]]
+                run(*scripts[0])
+                for other in others:
+                    other.result()
+
+        return self._time(name, run_all, rewrites_meta=rewrites_meta)
+
+    def _each_replica(self) -> list["Job"]:
+        return [replace(self, replica=number) for number in range(self.replicas)]
 
     @contextmanager
     def _route(self, port: int) -> Iterator[tuple[int, Callable[[], int | None]]]:
@@ -87,13 +120,15 @@ class Job:
         seconds = time.perf_counter() - start
         # Before the check, which reads the source.
         left_cached = self.source.cached_share() if self.cold else 1
-        for data in filter(None, (self.source, self.old)):
-            data.check_copy(self.store, name, rewrites_meta=rewrites_meta)
-        shutil.rmtree(self.store)
+        for job in self._each_replica():
+            for data in filter(None, (self.source, self.old)):
+                data.check_copy(job.store, name, rewrites_meta=rewrites_meta)
+            shutil.rmtree(job.store)
         return Copy(seconds * 1e3, left_cached=left_cached)
 
     def _prepare(self) -> None:
-        self.store.mkdir()
+        for job in self._each_replica():
+            job.store.mkdir(parents=True)
         if self.old:
             # A real copy: through links, a contender could change the original unnoticed.
             shutil.copytree(self.old.snapshot, self.store / self.old.snapshot.name)

@@ -9,16 +9,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .contents import Content, noise
+from .contents import HOLE, Content, noise
 from .errors import BenchError
 
 KIB = 1 << 10
 MIB = 1 << 20
+GIB = 1 << 30
 META = "__raft_snapshot_meta"
 
 
 def size_text(size: int) -> str:
-    unit, name = (MIB, "MiB") if size >= MIB else (KIB, "KiB")
+    units = ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB"))
+    unit, name = next((each for each in units if size >= each[0]), (1, "B"))
     return f"{size / unit:g} {name}"
 
 
@@ -91,6 +93,11 @@ class Dataset:
                 raise BenchError(f"{maker} left the wrong bytes in {copy.name}/{name}")
 
 
+def describe(shapes: Sequence[Shape]) -> str:
+    size = sum(shape.files * shape.file_size for shape in shapes)
+    return f"{size // MIB} MiB in {sum(shape.files for shape in shapes)} files"
+
+
 def write_store(store: Path, shapes: Sequence[Shape]) -> Dataset:
     files = [shape for shape in shapes for _ in range(shape.files)]
     data = Dataset(store, 1, tuple(f"{number:06}.sst" for number in range(len(files))))
@@ -100,7 +107,14 @@ def write_store(store: Path, shapes: Sequence[Shape]) -> Dataset:
         pieces, left = shape.content(source), shape.file_size
         with (data.snapshot / name).open("wb", buffering=4 * MIB if left > MIB else -1) as file:
             while left:
-                left -= file.write(next(pieces)[:left])
+                piece = next(pieces)
+                count = min(left, len(piece))
+                if piece is HOLE:
+                    file.seek(count, os.SEEK_CUR)
+                else:
+                    file.write(piece[:count])
+                left -= count
+            file.truncate()
     return _seal(data)
 
 

@@ -42,7 +42,7 @@ def jraft(request_size: int | None = None) -> Copier:
             yield sampler(job)
 
     tuning = f"tuned to {size_text(request_size)}" if request_size else "default"
-    return Copier(f"JRaft, {tuning}:", start, (JAVA, MAVEN))
+    return Copier(f"JRaft, {tuning}", start, (JAVA, MAVEN))
 
 
 def _copy(jvm: Process, control: int, job: Job, port: int) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .datasets import Dataset, Shape, write_store
 from .errors import BenchError
+from .process import run
 from .tools import OUTPUT
 
 
@@ -26,6 +27,20 @@ class Lab:
     def long_rounds(self) -> int:
         """How many samples to take where one lasts many seconds."""
         return 1 if self.quick else 3
+
+    @property
+    def destinations(self) -> Path:
+        """Where copies go. It is removed after each case, so a failed one spoils no other."""
+        return self.scratch / "destinations"
+
+    @contextmanager
+    def passing_directory(self, label: str) -> Iterator[Path]:
+        """A directory for data too large to keep until the run ends."""
+        path = self.directory(label)
+        try:
+            yield path
+        finally:
+            run(["rm", "-rf", path])
 
     def directory(self, label: str) -> Path:
         """A new, empty directory that is removed when the run ends."""

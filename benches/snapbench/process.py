@@ -98,6 +98,14 @@ class Process:
         return spent
 
 
+def run_timed(name: str, command: Command, directory: Path) -> tuple[float, str]:
+    """The milliseconds from a command's start to its clean exit, and what it printed."""
+    start = time.perf_counter()
+    with spawn(name, command, directory, core=None) as process:
+        process.finish(PATIENCE)
+        return (time.perf_counter() - start) * 1e3, process.output()
+
+
 @contextmanager
 def spawn(name: str, command: Command, directory: Path, core: int | None) -> Iterator[Process]:
     """Run `command` for the length of the block, then kill it and whatever it started."""

@@ -16,7 +16,7 @@ class Rival:
     """The target bounds snapgate's time over the copier's."""
 
     copier: Copier
-    target: Target
+    target: Target | None = None
     stride: int = 1
     """A slow copier runs only in every so many rounds."""
 
@@ -46,15 +46,14 @@ def race(work: str, job: Job, rivals: Sequence[Rival], rounds: int | None = None
     copiers = [*SNAPGATE, *(rival.copier for rival in rivals)]
     strides = [1] * len(SNAPGATE) + [rival.stride for rival in rivals]
     samples = sample([(copier, job) for copier in copiers], rounds or job.rounds, strides)
-    times = dict(zip(copiers, map(milliseconds, samples), strict=True))
+    return time_rows(work, samples, rivals)
+
+
+def time_rows(work: str, samples: Sequence[Sequence[Copy]], rivals: Sequence[Rival]) -> list[Row]:
+    """`samples` holds the first and the later fetches, and then each rival's copies."""
+    times = list(map(milliseconds, samples))
     return [
-        Row(
-            f"{work}, {ours.name}",
-            "ms",
-            times[ours],
-            rival.target,
-            Series(rival.copier.name, times[rival.copier]),
-        )
-        for ours in SNAPGATE
-        for rival in rivals
+        Row(work, "ms", ours, rival.target, Series(rival.copier.name, theirs), fetch.name)
+        for fetch, ours in zip(SNAPGATE, times, strict=False)
+        for rival, theirs in zip(rivals, times[len(SNAPGATE) :], strict=True)
     ]

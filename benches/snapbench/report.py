@@ -1,17 +1,14 @@
-"""Rows of results, as a Markdown table and as JSON."""
+"""Rows of results, and how they are judged."""
 
-import json
 import operator
-import os
-import platform
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+RATES = ("req/s", "MB/s")
+"""The units in which more is better."""
 RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
@@ -42,6 +39,8 @@ class Row:
     samples: Sequence[float]
     target: Target | None
     peer: Series | None = None
+    variant: str = ""
+    """The variants of one work, such as a first and a later fetch, are shown side by side."""
 
     @property
     def figure(self) -> float:
@@ -49,7 +48,7 @@ class Row:
 
     @property
     def ratio(self) -> float | None:
-        return self.figure / self.peer.figure if self.peer else None
+        return self.figure / self.peer.figure if self.peer and self.peer.figure else None
 
     @property
     def met(self) -> bool | None:
@@ -58,37 +57,11 @@ class Row:
         judged = self.figure if self.ratio is None else self.ratio
         return bool(RELATIONS[self.target.relation](judged, self.target.bound))
 
-    def cells(self) -> list[str]:
-        comparison = verdict = ["", ""]
-        if self.peer:
-            peer = f"{self.peer.name} {self._show(self.peer.figure)}"
-            comparison = [peer, f"{self.ratio:.3f}{TIMES}"]
-        if self.target:
-            unit = TIMES if self.peer else f" {self.unit}"
-            target = f"{self.target.relation} {self.target.bound:.3g}{unit}"
-            verdict = [target, "met" if self.met else "missed"]
-        return [self.work, self._show(self.figure), *comparison, *verdict]
-
-    def _show(self, value: float) -> str:
-        return f"{value:,.{0 if value >= 100 else 2}f} {self.unit}"
-
-
-def table(rows: Sequence[Row]) -> str:
-    lines = [["Work", "snapgate", "Peer", "Ratio", "Target", "Result"], *(r.cells() for r in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def save(rows: Sequence[Row], directory: Path, quick: bool) -> Path:
-    """Write the rows with all their samples to a file named after the time."""
-    now = datetime.now(UTC)
-    document = {
-        "time": now.isoformat(timespec="seconds"),
-        "quick": quick,
-        "machine": {"platform": platform.platform(), "cores": len(os.sched_getaffinity(0))},
-        "rows": [asdict(r) | {"figure": r.figure, "ratio": r.ratio, "met": r.met} for r in rows],
-    }
-    path = directory / f"results-{now:%Y%m%dT%H%M%SZ}.json"
-    path.write_text(json.dumps(document, indent=2) + "\n")
-    return path
+    @property
+    def lead(self) -> float | None:
+        """The ratio, turned so that above 1 means that snapgate is ahead."""
+        if self.peer is None:
+            return None
+        ours, theirs = self.figure, self.peer.figure
+        above, below = (ours, theirs) if self.unit in RATES else (theirs, ours)
+        return above / below if below else None

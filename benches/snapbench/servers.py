@@ -5,9 +5,10 @@ import os
 import re
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from .certificate import CIPHER, Certificate
@@ -89,21 +90,27 @@ class Server:
         return connection
 
     def request(
-        self, method: str, path: str, status: int = 200, headers: dict[str, str] | None = None
+        self,
+        method: str,
+        path: str,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+        body: str | None = None,
+        over: HTTPConnection | None = None,
     ) -> bytes:
-        """The body of one request on a connection of its own. Any other status is an error."""
+        """One answer's body, by default on a new connection. Any other status is an error."""
         try:
-            with closing(self.connect()) as connection:
-                connection.request(method, path, headers=headers or {})
+            with nullcontext(over) if over else closing(self.connect()) as connection:
+                connection.request(method, path, body, headers or {})
                 response = connection.getresponse()
-                body = response.read()
+                answer = response.read()
         except (OSError, HTTPException) as error:
             raise self.process.failure(f"failed {method} {path}: {error!r}") from error
         if response.status != status:
             raise self.process.failure(
-                f"answered {method} {path} with {response.status}, not {status}: {body[:300]!r}"
+                f"answered {method} {path} with {response.status}, not {status}: {answer[:300]!r}"
             )
-        return body
+        return answer
 
     def open_files(self) -> str:
         """The URL path under which the snapshot's files are served."""
@@ -120,12 +127,13 @@ class Gateway(Server):
 @contextmanager
 def snapgate(
     lab: Lab,
-    data: Dataset,
+    data: Dataset | Path,
     core: int | None,
     flags: Sequence[str] = (),
     tls: Certificate | None = None,
 ) -> Iterator[Gateway]:
-    command = [str(lab.binary), "serve", str(data.store), "--listen", f"{HOST}:0", *flags]
+    root = data.store if isinstance(data, Dataset) else data
+    command = [str(lab.binary), "serve", str(root), "--listen", f"{HOST}:0", *flags]
     if tls:
         command += [f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
     with spawn("snapgate", command, lab.directory("snapgate"), core) as process:
@@ -154,16 +162,14 @@ def nginx(
 
 
 @contextmanager
-def rsync_daemon(lab: Lab, data: Dataset) -> Iterator[int]:
-    """The port of a daemon that offers the snapshot as `RSYNC_MODULE`."""
+def rsync_daemon(lab: Lab, root: Path) -> Iterator[int]:
+    """The port of a daemon that offers `root` as `RSYNC_MODULE`."""
     home = lab.directory("rsyncd")
     port = _free_port()
     # Started by root it would become nobody, who cannot enter the scratch directory.
     identity = "uid = 0\ngid = 0" if os.geteuid() == 0 else ""
     conf = home / "rsyncd.conf"
-    conf.write_text(
-        RSYNC_CONF.format(home=home, identity=identity, module=RSYNC_MODULE, root=data.snapshot)
-    )
+    conf.write_text(RSYNC_CONF.format(home=home, identity=identity, module=RSYNC_MODULE, root=root))
     command = ["rsync", "--daemon", "--no-detach", f"--config={conf}"]
     command += [f"--address={HOST}", f"--port={port}"]
 

@@ -1,6 +1,7 @@
 """The request mixes that wrk sends, and the check that a server answers them correctly."""
 
 import random
+from contextlib import closing
 from dataclasses import dataclass
 
 from .datasets import KIB, LARGE_FILES, SMALL_FILES, Dataset, Shape
@@ -38,14 +39,13 @@ class Workload:
 
     def check(self, server: Server, files: str, data: Dataset) -> None:
         """Compare the answer to every request with the disk, which also warms all caches."""
-        for request in self.requests(data):
-            path = f"{files}/{request.name}"
-            if request.range:
-                body = server.request("GET", path, 206, {"Range": request.range})
-            else:
-                body = server.request("GET", path)
-            if body != data.read(request.name, request.offset, self.body_size):
-                raise server.process.failure(f"sent the wrong bytes for {request}")
+        with closing(server.connect()) as connection:
+            for request in self.requests(data):
+                status, headers = (206, {"Range": request.range}) if request.range else (200, {})
+                path = f"{files}/{request.name}"
+                body = server.request("GET", path, status, headers, over=connection)
+                if body != data.read(request.name, request.offset, self.body_size):
+                    raise server.process.failure(f"sent the wrong bytes for {request}")
 
 
 WORKLOADS = {

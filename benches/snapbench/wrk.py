@@ -35,13 +35,14 @@ class Load:
         self._server = server
         self._workload = workload
         self._list = lab.directory("wrk") / "requests"
-        data = lab.dataset(workload.shape)
+        self._data = data = lab.dataset(workload.shape)
         files = server.open_files()
         workload.check(server, files, data)
         lines = (f"{files}/{r.name} {r.range or ''}\n" for r in workload.requests(data))
         self._list.write_text("".join(lines))
 
     def burst(self, seconds: float) -> Burst:
+        self._data.warm()
         return self.during(lambda: time.sleep(seconds))
 
     def during(self, action: Callable[[], None]) -> Burst:

@@ -2,22 +2,30 @@
 
 from . import (
     catch_up,
+    cold,
+    commands,
+    conditions,
     delta,
     fetch,
     jraft,
     latency,
     link,
     memory,
-    page_cache,
     probe,
+    routes,
     scale,
     serve,
+    shapes,
     throttle,
+    tree,
 )
 
 CASES = [
     *serve.CASES,
     *fetch.CASES,
+    *shapes.CASES,
+    *conditions.CASES,
+    *cold.CASES,
     *delta.CASES,
     *link.CASES,
     *jraft.CASES,
@@ -27,5 +35,7 @@ CASES = [
     *probe.CASES,
     *catch_up.CASES,
     *latency.CASES,
-    *page_cache.CASES,
+    *tree.CASES,
+    *commands.CASES,
+    *routes.CASES,
 ]

@@ -24,7 +24,7 @@ def measure(lab: Lab) -> list[Row]:
         ways = [partial(way, lab, cluster, count) for way in (_seeded, _unseeded)]
         seeded, unseeded = interleave(ways, lab.long_rounds)
     work = f"An empty replica catches up with {BALLAST}, fetch and JVM start included"
-    return [Row(work, "ms", seeded, None, Series("unseeded, JRaft default:", unseeded))]
+    return [Row(work, "ms", seeded, None, Series("unseeded, JRaft default", unseeded))]
 
 
 def _seeded(lab: Lab, cluster: Cluster, count: int) -> float:

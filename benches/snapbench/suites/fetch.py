@@ -15,13 +15,15 @@ EIGHT_FILES = Shape(8, 64 * MIB)
 ONE_FILE = Shape(1, 512 * MIB)
 MANY_FILES = Shape(5000, 16 * KIB)
 
+NEAR_CP = Rival(CP, Target("at most", 1.25))
+PARALLEL_CURL = curl(connections=8)
 LARGE_RIVALS = (
     outrun(rclone(), 1.2),
     outrun(rsync("-W"), 2),
-    Rival(CP, Target("at most", 1.25)),
+    NEAR_CP,
 )
 SMALL_RIVALS = (
-    outrun(curl(connections=8), 1.3),
+    outrun(PARALLEL_CURL, 1.3),
     outrun(rclone("--transfers=8", "--http-no-head", "--buffer-size=0"), 2),
     outrun(rsync("-W"), 2),
 )

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from statistics import quantiles
@@ -13,7 +14,7 @@ from harness.cluster import Cluster
 from harness.node import Node
 
 from ..case import Case
-from ..copiers import fetch_command
+from ..copiers import fetch_command, gateway_for
 from ..copying import COPY_PATIENCE, Job
 from ..datasets import MIB
 from ..lab import Lab
@@ -21,7 +22,6 @@ from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster, snapshot_of
 from ..process import spawn
 from ..report import Row, Series
 from ..sampling import interleave
-from ..servers import snapgate
 
 WARM_UP_SECONDS = 8
 IDLE_SECONDS = 1.5
@@ -34,7 +34,6 @@ def measure(lab: Lab) -> list[Row]:
     with live_cluster(lab) as cluster:
         leader = cluster.leader()
         job = Job(lab, snapshot_of(leader))
-        job.source.warm()
         _idle(leader, WARM_UP_SECONDS)
         phases: list[Callable[[], list[float]]] = [
             partial(_idle, leader, IDLE_SECONDS),
@@ -50,11 +49,12 @@ def measure(lab: Lab) -> list[Row]:
 
     return [
         Row(
-            f"Write p{rank} during {fetch} of {BALLAST} ({len(ours):,} writes)",
+            f"Write latency during {fetch} of {BALLAST} ({len(ours):,} writes)",
             "ms",
             percentile(rank, ours),
             None,
-            Series(f"{name} ({len(theirs):,} writes):", percentile(rank, theirs)),
+            Series(name, percentile(rank, theirs)),
+            f"p{rank}",
         )
         for fetch, ours in (("a fetch", full), (f"a {THROTTLE // MIB} MiB/s fetch", throttled))
         for rank in (50, 99)
@@ -79,6 +79,7 @@ def _idle(leader: Node, seconds: float) -> list[float]:
 
 def _install(leader: Node, cluster: Cluster) -> list[float]:
     """Only the transfer counts, as for a fetch: not the JVM's start, nor loading the snapshot."""
+    snapshot_of(leader).warm()
     with joiner(cluster, seeded=False) as node, ThreadPoolExecutor(1) as operator:
         node.start()
         added = operator.submit(cluster.add, node)
@@ -90,7 +91,8 @@ def _install(leader: Node, cluster: Cluster) -> list[float]:
 
 
 def _fetch(leader: Node, job: Job, throttle: str) -> list[float]:
-    with snapgate(job.lab, job.source, None, ["--throttle", throttle]) as gateway:
+    job.source.warm()
+    with gateway_for(replace(job, throttle=throttle)) as gateway:
         command = fetch_command(job, gateway.port)
         with spawn("fetch", command, job.lab.scratch, core=None) as fetch:
             with ThreadPoolExecutor(1) as waiter:

@@ -20,8 +20,8 @@ def measure(small: Shape, large: Shape, lab: Lab) -> list[Row]:
     rows = []
     for copier in SNAPGATE:
         base, grown = map(milliseconds, sample([(copier, job) for job in jobs], jobs[0].rounds))
-        work = f"Fetch {large}, {copier.name}"
-        rows.append(Row(work, "ms", grown, Target("at most", 12), Series(f"{small}:", base)))
+        peer = Series(str(small), base)
+        rows.append(Row(f"Fetch {large}", "ms", grown, Target("at most", 12), peer, copier.name))
     return rows
 
 

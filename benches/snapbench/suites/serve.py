@@ -20,6 +20,7 @@ WARM_UP_SECONDS = 0.05
 # Every burst begins with its connections' handshakes, which should be little of it.
 EXTRA_SECONDS_WITH_TLS = 0.4
 LEAD_WITH_TLS = 1.2
+UNREACHED = "100GiB"
 
 
 def measure(workload: Workload, lab: Lab, secure: bool = False) -> list[Row]:
@@ -50,10 +51,25 @@ def _cpu_ms_per_gb(burst: Burst) -> float:
     return burst.server_cpu_seconds * 1e3 / (burst.body_bytes / 1e9)
 
 
-CASES = [
-    Case(f"serve/{name}", partial(measure, workload), (WRK, NGINX))
-    for name, workload in WORKLOADS.items()
-] + [
-    Case(f"tls/{name}", partial(measure, workload, secure=True), (WRK, NGINX, OPENSSL))
-    for name, workload in WORKLOADS.items()
-]
+def measure_idle_throttle(lab: Lab) -> list[Row]:
+    workload = WORKLOADS["16k"]
+    start = partial(snapgate, lab, lab.dataset(workload.shape), lab.server_core)
+    with start([f"--throttle={UNREACHED}"]) as throttled, start() as free:
+        loads = [Load(lab, server, workload) for server in (throttled, free)]
+        bursts = interleave([partial(load.burst, BURST_SECONDS) for load in loads], rounds=5)
+    ours, theirs = ([b.bytes_per_second / workload.body_size for b in each] for each in bursts)
+    work = f"Serve {workload.title}, throttle on but not reached"
+    return [Row(work, "req/s", ours, None, Series("throttle off", theirs))]
+
+
+CASES = (
+    [
+        Case(f"serve/{name}", partial(measure, workload), (WRK, NGINX))
+        for name, workload in WORKLOADS.items()
+    ]
+    + [
+        Case(f"tls/{name}", partial(measure, workload, secure=True), (WRK, NGINX, OPENSSL))
+        for name, workload in WORKLOADS.items()
+    ]
+    + [Case("throttle/idle-serve", measure_idle_throttle, (WRK,))]
+)

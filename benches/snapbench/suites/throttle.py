@@ -20,6 +20,7 @@ SETTLE_SECONDS = 0.5
 
 def measure(mib_per_second: int, lab: Lab) -> list[Row]:
     data = lab.dataset(LARGE_FILES)
+    data.warm()
     rate = mib_per_second * MIB
     window = 2 if lab.quick else 5
     with snapgate(lab, data, lab.server_core, ["--throttle", str(rate)]) as gateway:
