@@ -1,6 +1,7 @@
 //! A reader on a gateway: kept alive while we work, and released when we are done.
 
 use std::{
+    collections::HashSet,
     fmt::Display,
     sync::{Arc, Once, mpsc},
     thread,
@@ -68,18 +69,7 @@ impl Lease {
         let files: Vec<_> = files
             .collect::<Option<_>>()
             .ok_or_else(|| invalid("lacks a size"))?;
-        if files.len() > MAX_FILES {
-            return Err(invalid(&format!(
-                "lists more than the limit of {MAX_FILES} files"
-            )));
-        }
-        if files
-            .iter()
-            .fold(0, |sum: u64, file| sum.saturating_add(file.size))
-            > MAX_BYTES
-        {
-            return Err(invalid("lists more than the limit of 1 PiB"));
-        }
+        check_table(&files).map_err(|why| invalid(&why))?;
         let (directory_mode, meta_mode) = (on_disk.directory_mode.0, on_disk.meta_mode.0);
         Ok(Self {
             snapshot,
@@ -163,6 +153,23 @@ impl Lease {
             answer.finish();
         }
         Ok(hashes)
+    }
+}
+
+/// Copying starts before the meta file has confirmed the manifest, so this much is checked first.
+fn check_table(files: &[Remote]) -> Result<(), String> {
+    if files.len() > MAX_FILES {
+        return Err(format!("lists more than the limit of {MAX_FILES} files"));
+    }
+    let sizes = files.iter().map(|file| file.size);
+    if sizes.fold(0, u64::saturating_add) > MAX_BYTES {
+        return Err("lists more than the limit of 1 PiB".into());
+    }
+    // One entry could be linked to an older snapshot's file, and the other written through it.
+    let mut seen = HashSet::with_capacity(files.len());
+    match files.iter().find(|file| !seen.insert(&file.name)) {
+        Some(repeated) => Err(format!("lists {:?} twice", repeated.name)),
+        None => Ok(()),
     }
 }
 

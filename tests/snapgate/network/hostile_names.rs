@@ -91,3 +91,19 @@ fn refusal_quotes_the_name() {
     let run = fetch_with(&Replica::new(), "/files/0/name", "../escaped");
     assert!((run.stdout + &run.stderr).contains("../escaped"));
 }
+
+#[test]
+fn name_listed_twice_cannot_write_through_a_link_into_the_older_snapshot() {
+    let (replica, kept) = (Replica::new(), "the same in both snapshots");
+    let older = Snapshot::of_data(3, kept).publish(&replica.store);
+    let source = Source::of(&Snapshot::of_data(4, kept).file("other", "short"));
+    let repeat =
+        Fault::rewrite(|manifest: &mut Value| manifest["files"][1]["name"] = json!("data"));
+    source.proxy.always(Route::Open, repeat);
+
+    let run = replica.fetch(&[source.url()], IMPATIENT);
+
+    assert_eq!(std::fs::read_to_string(older.join("data")).unwrap(), kept);
+    assert_eq!(run.code, Some(1), "{run:#?}");
+    assert!((run.stdout + &run.stderr).contains("twice"));
+}
