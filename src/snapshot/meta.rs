@@ -106,6 +106,9 @@ impl Meta {
         if framed.is_empty() {
             return Err(MetaError::Empty);
         }
+        if framed.len() as u64 > MAX_META_BYTES {
+            return Err(MetaError::TooLarge);
+        }
         let mut rest = framed.clone();
         let first = take_part(&mut rest)?;
         let (format, message) = if first == MESSAGE_NAME {
@@ -310,6 +313,13 @@ mod tests {
         let framed = Format::Braft.frame("", &[0x12, 0].repeat(MAX_FILES + 1));
         let refusal = Meta::parse(framed.into());
         assert!(matches!(refusal, Err(MetaError::TooManyFiles)));
+    }
+
+    #[test]
+    fn a_meta_too_large_to_read_back_cannot_be_made() {
+        let meta = Meta::parse(sample(Format::Jraft).into()).unwrap();
+        let refusal = meta.rewrite(None, Some(&["a".repeat(MAX_META_BYTES as usize)]));
+        assert!(matches!(refusal, Err(MetaError::TooLarge)));
     }
 
     #[test]

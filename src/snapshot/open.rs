@@ -8,9 +8,8 @@ use std::{
 };
 
 use super::{
-    DirName, Error, FileName, Meta, Problem, Stat, StoreName, beneath,
-    error::Fault,
-    meta::{MAX_META_BYTES, MetaError},
+    DirName, Error, FileName, Meta, Problem, Stat, StoreName, beneath, error::Fault,
+    meta::MAX_META_BYTES,
 };
 
 /// A snapshot whose meta has been read. Its listed files may yet turn out to be missing.
@@ -141,9 +140,7 @@ impl Meta {
     pub fn read(file: File) -> Result<Self, Problem> {
         let mut framed = Vec::new();
         let read = file.take(MAX_META_BYTES + 1).read_to_end(&mut framed);
-        match read.map_err(|cause| Problem::MetaFile(Fault::Unreadable(cause)))? as u64 {
-            0..=MAX_META_BYTES => Self::parse(framed.into()).map_err(Problem::Meta),
-            _ => Err(Problem::Meta(MetaError::TooLarge)),
-        }
+        read.map_err(|cause| Problem::MetaFile(Fault::Unreadable(cause)))?;
+        Self::parse(framed.into()).map_err(Problem::Meta)
     }
 }
