@@ -63,12 +63,11 @@ pub(super) struct Reservation(Arc<Descriptors>, usize);
 impl Reservation {
     /// Drops `files` off the runtime, since closing a large deleted file frees its blocks.
     pub(super) fn close(self, files: impl Send + 'static) {
-        let descriptors = self.0.clone();
-        descriptors.closing.fetch_add(1, SeqCst);
-        let close = move || {
-            drop((files, self));
-            descriptors.closing.fetch_sub(1, SeqCst);
-        };
+        self.0.closing.fetch_add(1, SeqCst);
+        let closing = Closing(self.0.clone());
+        // A tuple drops in order, also when a runtime that is shutting down discards the task.
+        let held = (files, self, closing);
+        let close = move || drop(held);
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => drop(runtime.spawn_blocking(close)),
             Err(_) => close(),
@@ -79,5 +78,35 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.pinned.fetch_sub(self.1, SeqCst);
+    }
+}
+
+/// Counts as one pin on its way to being closed.
+struct Closing(Arc<Descriptors>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.closing.fetch_sub(1, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_left_to_wait_for_when_the_runtime_has_shut_down() {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let handle = runtime.handle().clone();
+        drop(runtime);
+        let _entered = handle.enter();
+        let descriptors = Arc::new(Descriptors::of_this_process());
+
+        descriptors.reserve(descriptors.for_pins).unwrap().close(());
+
+        assert!(!descriptors.any_closing());
+        assert!(descriptors.reserve(descriptors.for_pins).is_some());
     }
 }
