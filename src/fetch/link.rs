@@ -17,7 +17,7 @@ use super::{
     session::Tally,
 };
 use crate::{
-    digest::{Block, Grain, HOLE, Hash},
+    digest::{Block, Grain, Hash},
     snapshot::{FileName, Snapshot, Staging, Stat},
 };
 
@@ -83,12 +83,12 @@ impl Older {
             let mut reader = LocalReader::new();
             let hash = |span: &Block| {
                 let (file, _) = self.snapshot.open_file(old[span.file])?;
-                Ok(reader.hash(&file, *span).unwrap_or(HOLE))
+                Ok(reader.hash(&file, *span))
             };
             task.iter().map(hash).collect()
         })?;
         let theirs = first_spans(lease, &new_sizes, &old_sizes, |task| {
-            hashes(lease, task, tally)
+            Ok(hashes(lease, task, tally)?.into_iter().map(Some).collect())
         })?;
 
         let by_start: HashMap<_, _> = ours
@@ -147,12 +147,13 @@ impl Older {
 /// A file's size and the hash of its first span.
 type Start = (u64, Hash);
 
-/// The start of each file in `sizes` whose size is also among `others`.
+/// The start of each file in `sizes` whose size is also among `others`. One that `hash` cannot
+/// read has none, so it is paired with nothing.
 fn first_spans(
     lease: &Lease,
     sizes: &[u64],
     others: &[u64],
-    hash: impl Fn(&[Block]) -> Result<Vec<Hash>, Error> + Sync,
+    hash: impl Fn(&[Block]) -> Result<Vec<Option<Hash>>, Error> + Sync,
 ) -> Result<Vec<(usize, Start)>, Error> {
     let others: HashSet<_> = others.iter().collect();
     let files = sizes
@@ -164,9 +165,9 @@ fn first_spans(
     Schedule::new(first).run(&lease.source().session, |_| {
         |task: Vec<Block>| {
             let hashed = task.iter().zip(hash(&task)?);
-            starts
-                .lock()
-                .extend(hashed.map(|(span, hash)| (span.file, (sizes[span.file], hash))));
+            starts.lock().extend(
+                hashed.filter_map(|(span, hash)| Some((span.file, (sizes[span.file], hash?)))),
+            );
             Ok(())
         }
     })?;
