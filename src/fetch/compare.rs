@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Error, Source, fill::persist, lease::Lease, schedule::Schedule, session::Tally};
+use super::{Error, Source, lease::Lease, progress::Tally, retry::persist, schedule::Schedule};
 use crate::{
     api::Open,
     digest::{Block, Grain, HOLE, Hash},
@@ -67,7 +67,9 @@ fn is_hole(file: &File, block: Block) -> bool {
 /// The gateway's hashes of `blocks`, asked for again if the connection breaks.
 pub fn hashes(lease: &Lease, blocks: &[Block], tally: &Tally) -> Result<Vec<Hash>, Error> {
     let mut hashes = Vec::new();
-    persist(lease, || (0, lease.hashes(blocks).map(|all| hashes = all)))?;
+    persist(&lease.source().session, || {
+        (0, lease.hashes(blocks).map(|all| hashes = all))
+    })?;
     tally
         .on_wire
         .fetch_add(size_of_val(&hashes[..]) as u64, Relaxed);

@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use super::{
     Error,
-    fill::{Filler, Helper, Target},
+    fill::Filler,
+    helper::Helper,
     lease::Lease,
     link::{Kin, Older},
+    progress::{Attempt, Tally},
     schedule::Schedule,
-    session::{Attempt, Tally},
-    store::Offer,
+    source::Offer,
+    write::Target,
 };
 use crate::{digest::Grain, snapshot::Staging};
 
@@ -72,10 +74,7 @@ impl Copy<'_> {
         let files = (0..lease.files.len()).filter(|file| targets.contains_key(file));
         let whole = |file: usize| (file, lease.files[file].size, 0..lease.files[file].size);
         let others = if needed < WORTH_SHARING { &[] } else { others };
-        let helpers: Vec<_> = others
-            .iter()
-            .map(|offer| Helper::new(&offer.source, &offer.snapshot.store))
-            .collect();
+        let helpers: Vec<_> = others.iter().map(Helper::new).collect();
         Schedule::new(files.map(whole)).run(&lease.source().session, |thread| {
             let helper = (thread % (helpers.len() + 1))
                 .checked_sub(1)
@@ -86,16 +85,14 @@ impl Copy<'_> {
     }
 
     /// Gives a file its size, unless writing its only span will.
-    fn prepare(
-        &self,
-        Target {
+    fn prepare(&self, target: &Target<'_>) -> Result<(), Error> {
+        let Target {
             remote,
             resumed,
             basis,
-        }: &Target<'_>,
-    ) -> Result<(), Error> {
+        } = *target;
         let one_write = (1..=Grain::Span.bytes()).contains(&remote.size);
-        if !one_write || *resumed || basis.is_some() || remote.allocated.is_some() {
+        if !one_write || resumed || basis.is_some() || remote.allocated.is_some() {
             let file = self.staging.file(&remote.name, remote.mode)?;
             self.staging
                 .about(file.set_len(remote.size), "size", &remote.name)?;

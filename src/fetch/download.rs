@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 
-use super::{Error, connection::Answer, error::Trouble, lease::Lease, session::Tally};
+use super::{Error, connection::Answer, error::Trouble, lease::Lease, progress::Tally};
 use crate::{
     api::{Encoding, FrameHeader},
     digest::{Block, Grain, HOLE, Hash},

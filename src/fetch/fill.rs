@@ -1,80 +1,21 @@
 //! Filling spans of staged files from the cheapest place that has each block: the staged file
 //! itself, an older snapshot's, another source whose hashes agree, and lastly the source.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, fs::File};
 
 use super::{
-    Error, Source,
+    Error,
     compare::{LocalReader, hashes},
     copy::Copy,
     download::Downloader,
-    error::Trouble,
-    lease::{Lease, Remote},
-    write::Writer,
+    helper::Helper,
+    retry::persist,
+    write::{Target, Writer},
 };
 use crate::{
-    api::Open,
     digest::{Block, Grain, HOLE, Hash},
-    snapshot::{FileName, StoreName, sparse},
+    snapshot::sparse,
 };
-
-/// A request that breaks is repeated this often without progress before the attempt fails.
-const TRIES: usize = 4;
-
-/// A file to be filled.
-pub struct Target<'a> {
-    pub remote: &'a Remote,
-    /// An older snapshot's file that may have some of its blocks.
-    pub basis: Option<&'a FileName>,
-    /// Whether an earlier attempt left a file of this name.
-    pub resumed: bool,
-}
-
-/// Another source, whose newest snapshot may have the same bytes.
-pub struct Helper<'a> {
-    source: &'a Arc<Source>,
-    store: &'a StoreName,
-    /// Its reader and its files' positions, opened by the first thread to need them.
-    opened: OnceLock<Option<(Lease, HashMap<FileName, usize>)>>,
-    dismissed: AtomicBool,
-}
-
-impl<'a> Helper<'a> {
-    pub fn new(source: &'a Arc<Source>, store: &'a StoreName) -> Self {
-        Self {
-            source,
-            store,
-            opened: OnceLock::new(),
-            dismissed: AtomicBool::new(false),
-        }
-    }
-
-    fn open(&self) -> Option<&(Lease, HashMap<FileName, usize>)> {
-        let opened = self.opened.get_or_init(|| {
-            let which = Open {
-                store: Some(self.store.clone()),
-                index: None,
-            };
-            let lease = Lease::open(self.source, &which).ok()?;
-            let positions = lease
-                .files
-                .iter()
-                .map(|file| file.name.clone())
-                .zip(0..)
-                .collect();
-            Some((lease, positions))
-        });
-        opened.as_ref().filter(|_| !self.dismissed.load(Relaxed))
-    }
-}
 
 /// One thread's work on an attempt.
 pub struct Filler<'a> {
@@ -114,79 +55,84 @@ impl<'a> Filler<'a> {
 
     /// Compares spans, and then the slices of those that differ. Returns what is still missing.
     fn take_locally(&mut self, spans: Vec<Block>) -> Result<Vec<Block>, Error> {
-        let (differing, mut missing) = self.reuse(spans)?;
+        let Unmatched {
+            differing,
+            absent: mut missing,
+        } = self.reuse(&spans)?;
+        let (divisible, small): (Vec<_>, Vec<_>) = differing
+            .into_iter()
+            .partition(|span| span.length() > Grain::Slice.bytes());
+        missing.extend(small);
 
-        let is_divisible = |span: &&Block| span.length() > Grain::Slice.bytes();
-        let slices = differing
-            .iter()
-            .filter(is_divisible)
-            .flat_map(|span| span.slices());
-        let (differing_slices, absent_slices) = self.reuse(slices.collect())?;
-        let mut slices = [differing_slices, absent_slices].concat();
-        slices.sort_by_key(|block| (block.file, block.offset()));
-        for span in differing {
+        let slices: Vec<_> = divisible.iter().flat_map(|span| span.slices()).collect();
+        let Unmatched { differing, absent } = self.reuse(&slices)?;
+        let mut slices = [differing, absent].concat();
+        slices.sort_by_key(place);
+        for span in divisible {
+            let own = within(span, &slices);
             // A span of which nothing was found is asked for whole, which the gateway prefers.
-            let before = |end| {
-                slices.partition_point(|slice| (slice.file, slice.offset()) < (span.file, end))
-            };
-            let own = &slices[before(span.offset())..before(span.range().end)];
-            match is_divisible(&&span) && own.len() < span.slices().count() {
-                true => missing.extend(own),
-                false => missing.push(span),
+            if own.len() == span.slices().count() {
+                missing.push(span);
+            } else {
+                missing.extend(own);
             }
         }
-        missing.sort_by_key(|block| (block.file, block.offset()));
+        missing.sort_by_key(place);
         Ok(missing)
     }
 
-    /// Keeps or copies the blocks that a local file has. Returns those in whose place one has
-    /// other bytes, and those for which none has any.
-    fn reuse(&mut self, blocks: Vec<Block>) -> Result<(Vec<Block>, Vec<Block>), Error> {
+    /// Keeps or copies the blocks that a local file has, and returns the others.
+    fn reuse(&mut self, blocks: &[Block]) -> Result<Unmatched, Error> {
         let Sink { copy, targets, .. } = self.sink;
-        let (mut present, mut absent, mut differing) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut present, mut unmatched) = (Vec::new(), Unmatched::default());
         for blocks in blocks.chunk_by(|a, b| a.file == b.file) {
             let places = Places::open(copy, &targets[&blocks[0].file])?;
             for &block in blocks {
-                let list = if places.with(block).next().is_some() {
-                    &mut present
-                } else {
-                    &mut absent
-                };
-                list.push(block);
+                match places.with(block).next() {
+                    Some(_) => present.push(block),
+                    None => unmatched.absent.push(block),
+                }
             }
         }
         let mut expected = hashes(copy.lease, &present, copy.tally)?.into_iter();
         for blocks in present.chunk_by(|a, b| a.file == b.file) {
             let places = Places::open(copy, &targets[&blocks[0].file])?;
-            'blocks: for (&block, expected) in blocks.iter().zip(&mut expected) {
-                for (file, is_staged) in places.with(block) {
-                    match self.reader.matching(file, block, expected) {
-                        // Zeros that are staged where a hole belongs are punched out.
-                        Some(_) if expected == HOLE => self.sink.write(block, None)?,
-                        Some(_) if is_staged => copy.attempt.advance(block.length()),
-                        Some(bytes) => self.sink.write(block, Some(bytes))?,
-                        None => continue,
-                    }
-                    continue 'blocks;
+            for (&block, expected) in blocks.iter().zip(&mut expected) {
+                if !self.take_from(&places, block, expected)? {
+                    unmatched.differing.push(block);
                 }
-                differing.push(block);
             }
         }
-        Ok((differing, absent))
+        Ok(unmatched)
+    }
+
+    /// Returns whether one of the `places` had the block.
+    fn take_from(&mut self, places: &Places, block: Block, expected: Hash) -> Result<bool, Error> {
+        for (file, is_staged) in places.with(block) {
+            match self.reader.matching(file, block, expected) {
+                // Zeros that are staged where a hole belongs are punched out.
+                Some(_) if expected == HOLE => self.sink.write(block, None)?,
+                Some(_) if is_staged => self.sink.copy.attempt.advance(block.length()),
+                Some(bytes) => self.sink.write(block, Some(bytes))?,
+                None => continue,
+            }
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// Takes out of `missing` what the helper can give. Its failures only dismiss it.
     fn ask_helper(&mut self, missing: &mut Vec<Block>) -> Result<(), Error> {
-        let Some((helper, (other, positions))) = self.helper.and_then(|it| Some((it, it.open()?)))
-        else {
+        let Some(helper) = self.helper else {
+            return Ok(());
+        };
+        let Some(opened) = helper.open() else {
             return Ok(());
         };
         let Copy { lease, tally, .. } = *self.sink.copy;
-        let counterpart = |block: &Block| {
-            let remote = &lease.files[block.file];
-            let file = *positions.get(&remote.name)?;
-            (other.files[file].size == remote.size).then(|| (*block, block.in_file(file)))
-        };
+        let other = &opened.lease;
+        let counterpart =
+            |&block: &Block| Some((block, opened.counterpart(&lease.files[block.file], block)?));
         let (ours, theirs): (Vec<_>, Vec<_>) = missing.iter().filter_map(counterpart).unzip();
         let expected = hashes(lease, &ours, tally)?;
         let mut received = Vec::new();
@@ -207,12 +153,7 @@ impl<'a> Filler<'a> {
         missing.retain(|block| received.next_if_eq(block).is_none());
         match helped {
             Err(error @ Error::Source { .. }) => {
-                if !helper.dismissed.swap(true, Relaxed) {
-                    lease
-                        .source()
-                        .session
-                        .notice(format_args!("{error}; going on without it"));
-                }
+                helper.dismiss(&error);
                 Ok(())
             }
             helped => helped,
@@ -221,7 +162,7 @@ impl<'a> Filler<'a> {
 
     fn ask_source(&mut self, mut missing: Vec<Block>) -> Result<(), Error> {
         let lease = self.sink.copy.lease;
-        persist(lease, || {
+        persist(&lease.source().session, || {
             let mut received = 0;
             let outcome = self
                 .downloader
@@ -240,25 +181,24 @@ impl<'a> Filler<'a> {
     }
 }
 
-/// Repeats a request whose connection broke or whose bytes were damaged. `request` says how much
-/// progress it made. Other troubles need a wait, a new reader or another source, so they go up.
-pub fn persist(
-    lease: &Lease,
-    mut request: impl FnMut() -> (usize, Result<(), Error>),
-) -> Result<(), Error> {
-    let mut failures = 0;
-    loop {
-        let (progress, outcome) = request();
-        failures = if progress > 0 { 0 } else { failures + 1 };
-        let trouble = outcome.as_ref().err().and_then(Error::trouble);
-        if failures == TRIES || !matches!(trouble, Some(Trouble::Cut(_) | Trouble::Damaged(_))) {
-            return outcome;
-        }
-        lease
-            .source()
-            .session
-            .sleep(Duration::from_millis(10) * failures as u32)?;
-    }
+/// Blocks that no local file could give.
+#[derive(Default)]
+struct Unmatched {
+    /// A local file has other bytes in their place.
+    differing: Vec<Block>,
+    /// No local file has any.
+    absent: Vec<Block>,
+}
+
+/// Orders blocks by file, then by offset.
+fn place(block: &Block) -> (usize, u64) {
+    (block.file, block.offset())
+}
+
+/// Those of the ordered `slices` that lie in `span`.
+fn within(span: Block, slices: &[Block]) -> &[Block] {
+    let before = |offset| slices.partition_point(|slice| place(slice) < (span.file, offset));
+    &slices[before(span.offset())..before(span.range().end)]
 }
 
 /// The local files that may have a target's blocks.

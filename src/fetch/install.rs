@@ -9,12 +9,12 @@ use super::{
     lease::Lease,
     link::Older,
     outcome::Held,
-    refusal::{self, Holdings},
-    session::{Attempt, Tally},
-    store::Offer,
+    progress::{Attempt, Tally},
+    refusal::{self, Holdings, Verdict},
+    source::Offer,
 };
 use crate::{
-    api::{Entry, Open},
+    api::Entry,
     snapshot::{Destination, Meta, Staging, StoreName},
 };
 
@@ -43,27 +43,22 @@ impl Installer<'_> {
             tally,
             destination,
         } = *self;
-        let (Offer { source, snapshot }, Destination { path, store, .. }) =
-            (&offers[0], destination);
-        let which = Open {
-            store: Some(snapshot.store.clone()),
-            index: None,
-        };
+        let Destination { path, store, .. } = destination;
+        let (source, which) = (&offers[0].source, offers[0].newest());
         let mut lease = Lease::open(source, &which)?;
         lease.hand_to_group(destination.group());
         let holdings = Holdings::of(Some(store))?;
         let older = match refusal::judge(name, path, holdings, &lease.snapshot, options)? {
-            Err(outcome) => {
+            Verdict::Settled(outcome) => {
                 return Ok(Round {
                     outcome,
                     is_behind: false,
                 });
             }
-            Ok(None) => None,
-            Ok(Some(held)) => Some(Older::new(
-                store.open(&held.directory)?,
-                path.join(&held.directory),
-            )?),
+            Verdict::Copy { older: None } => None,
+            Verdict::Copy { older: Some(older) } => {
+                Some(Older::new(store.open(&older)?, path.join(&older))?)
+            }
         };
 
         let staging = destination.staging(lease.directory_mode)?;

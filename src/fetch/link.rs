@@ -13,8 +13,8 @@ use super::{
     Error,
     compare::{LocalReader, differing, hashes},
     lease::{Lease, Remote},
+    progress::Tally,
     schedule::Schedule,
-    session::Tally,
 };
 use crate::{
     digest::{Block, Grain, Hash},

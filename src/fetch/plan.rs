@@ -12,10 +12,8 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::{
-    Error, Event, Options, Outcome, Session, Source, Status,
-    error::Trouble,
-    refusal,
-    store::{Job, Offer},
+    Error, Event, Options, Outcome, Session, Source, Status, error::Trouble, refusal,
+    retry::Patience, source::Offer, store::Job,
 };
 use crate::{
     api::Entry,
@@ -122,13 +120,12 @@ fn plan(
 
 /// What each source that answers has.
 fn list(session: &Arc<Session>, urls: &[Url], options: &Options) -> Result<Listings, Error> {
-    let timeout = session.transport.timeout;
     let first_contact = if options.optional {
         FIRST_CONTACT_IF_OPTIONAL
     } else {
         FIRST_CONTACT
     };
-    let (mut patience, started) = (session.patience(timeout), Instant::now());
+    let (mut patience, started) = (Patience::new(session), Instant::now());
     loop {
         let sources = urls.iter().flat_map(|url| Source::behind(session, url));
         let (listings, mut errors) = ask_all(sources.collect(), options.store.as_ref());

@@ -1,6 +1,6 @@
 //! What `fetch` will not do. Each refusal guards against harm that real nodes have come to.
 
-use std::path::Path;
+use std::{cmp::Ordering, path::Path};
 
 use super::{Error, Options, Outcome, Status};
 use crate::{
@@ -92,23 +92,30 @@ pub fn check_node(path: &Path, options: &Options) -> Result<(), Refusal> {
     }
 }
 
-/// Decides about a source's snapshot. An outcome means that there is nothing to copy.
+/// What to do about a snapshot that is not refused.
+pub enum Verdict {
+    /// Copy it, with what the store's newest whole snapshot can give.
+    Copy { older: Option<DirName> },
+    /// There is nothing to copy.
+    Settled(Outcome),
+}
+
+/// Decides about a source's snapshot.
 pub fn judge(
     name: &StoreName,
     path: &Path,
     holdings: Holdings,
     offered: &Description,
     options: &Options,
-) -> Result<Result<Option<Summary>, Outcome>, Refusal> {
+) -> Result<Verdict, Refusal> {
     if let Some(node) = options.node.as_ref().filter(|_| !options.force)
         && node.is_among(offered.voters())
     {
-        return Ok(Err(Outcome::new(name, Status::Skipped).because(
-            format_args!(
-                "the snapshot lists {node} as a voter, and an emptied voter can lose acknowledged \
+        let skipped = Outcome::new(name, Status::Skipped).because(format_args!(
+            "the snapshot lists {node} as a voter, and an emptied voter can lose acknowledged \
              writes. Remove the peer, let a new snapshot be taken, fetch, start it and add it again"
-            ),
-        )));
+        ));
+        return Ok(Verdict::Settled(skipped));
     }
     let index = offered.directory.index();
     if let Some((_, error)) = holdings
@@ -121,7 +128,7 @@ pub fn judge(
         return Err(Refusal::NoFiles(offered.directory.clone()));
     }
     let Some(held) = holdings.newest else {
-        return Ok(Ok(None));
+        return Ok(Verdict::Copy { older: None });
     };
 
     let (theirs, ours, directory) = (offered.log_id(), held.meta.log_id, held.directory.clone());
@@ -138,12 +145,18 @@ pub fn judge(
         });
     }
     let status = match index.cmp(&directory.index()) {
-        std::cmp::Ordering::Greater => return Ok(Ok(Some(held))),
-        std::cmp::Ordering::Less => Status::Ahead,
-        std::cmp::Ordering::Equal if related && one_history => Status::UpToDate,
-        std::cmp::Ordering::Equal => return Err(Refusal::Occupied(directory)),
+        Ordering::Greater => {
+            return Ok(Verdict::Copy {
+                older: Some(directory),
+            });
+        }
+        Ordering::Less => Status::Ahead,
+        Ordering::Equal if related && one_history => Status::UpToDate,
+        Ordering::Equal => return Err(Refusal::Occupied(directory)),
     };
-    Ok(Err(Outcome::new(name, status).holding(path, &held)))
+    Ok(Verdict::Settled(
+        Outcome::new(name, status).holding(path, &held),
+    ))
 }
 
 /// Whether two snapshots share a member, or neither names any.

@@ -1,18 +1,12 @@
 //! What all the threads of one run share: settings, limits, progress, and the wish to stop.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::{Condvar, Mutex};
 use rustls::ClientConfig;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Outcome, Transport, compression::Compression};
+use super::{Error, Outcome, Progress, Transport, compression::Compression};
 use crate::{
     api::credentials::{CredentialError, Token},
     throttle::{Share, Throttle},
@@ -22,13 +16,6 @@ use crate::{
 pub enum Event<'a> {
     Notice(String),
     Finished(&'a Outcome),
-}
-
-/// Bytes of the snapshots being copied.
-#[derive(Debug, Default)]
-pub struct Progress {
-    pub total: AtomicU64,
-    pub done: AtomicU64,
 }
 
 pub struct Session {
@@ -157,93 +144,5 @@ impl Session {
 
     pub(super) fn working(&self) -> usize {
         *self.working.lock()
-    }
-
-    pub(super) fn patience(&self, limit: Duration) -> Patience<'_> {
-        Patience {
-            session: self,
-            limit,
-            since: Instant::now(),
-            backoff: backoff(),
-        }
-    }
-}
-
-/// Backs off between attempts, until a time has passed without progress.
-pub(super) struct Patience<'a> {
-    session: &'a Session,
-    limit: Duration,
-    since: Instant,
-    backoff: backon::ExponentialBackoff,
-}
-
-fn backoff() -> backon::ExponentialBackoff {
-    let (first, most) = (Duration::from_millis(20), Duration::from_secs(1));
-    let backoff = ExponentialBuilder::new()
-        .with_min_delay(first)
-        .with_max_delay(most);
-    backoff.with_jitter().without_max_times().build()
-}
-
-impl Patience<'_> {
-    pub fn progressed(&mut self) {
-        (self.since, self.backoff) = (Instant::now(), backoff());
-    }
-
-    /// Waits before the next attempt, or gives the error back if there is to be none.
-    pub fn wait(&mut self, error: Error) -> Result<(), Error> {
-        let Some(trouble) = error.trouble().filter(|trouble| trouble.may_pass()) else {
-            return Err(error);
-        };
-        let left = self.limit.saturating_sub(self.since.elapsed());
-        if left <= trouble.retry_after() {
-            return Err(error);
-        }
-        let pause = self
-            .backoff
-            .next()
-            .unwrap_or(left)
-            .clamp(trouble.retry_after(), left);
-        self.session.sleep(pause)
-    }
-}
-
-/// One store's bytes, over every attempt and round.
-#[derive(Debug, Default)]
-pub(super) struct Tally {
-    pub downloaded: AtomicU64,
-    pub on_wire: AtomicU64,
-}
-
-/// One attempt's part of the [`Progress`]. Unless it completes, it takes that part back.
-pub(super) struct Attempt<'a> {
-    progress: &'a Progress,
-    total: u64,
-    done: AtomicU64,
-}
-
-impl<'a> Attempt<'a> {
-    pub fn new(progress: &'a Progress, total: u64) -> Self {
-        progress.total.fetch_add(total, Relaxed);
-        Self {
-            progress,
-            total,
-            done: AtomicU64::new(0),
-        }
-    }
-
-    pub fn advance(&self, bytes: u64) {
-        self.done.fetch_add(bytes, Relaxed);
-        self.progress.done.fetch_add(bytes, Relaxed);
-    }
-}
-
-impl Drop for Attempt<'_> {
-    fn drop(&mut self) {
-        let done = *self.done.get_mut();
-        if done < self.total {
-            self.progress.done.fetch_sub(done, Relaxed);
-            self.progress.total.fetch_sub(self.total, Relaxed);
-        }
     }
 }

@@ -31,6 +31,23 @@ pub struct Source {
     idle: Mutex<Vec<Connection>>,
 }
 
+/// A source's newest snapshot of a store.
+#[derive(Clone)]
+pub struct Offer {
+    pub source: Arc<Source>,
+    pub snapshot: Description,
+}
+
+impl Offer {
+    /// Asks for whichever snapshot of the store is the newest by then.
+    pub fn newest(&self) -> Open {
+        Open {
+            store: Some(self.snapshot.store.clone()),
+            index: None,
+        }
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.base())?;

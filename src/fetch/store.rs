@@ -1,23 +1,17 @@
 //! Bringing one store up to date: choosing a source, trying again, and catching up.
 
-use std::{
-    collections::VecDeque,
-    path::PathBuf,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
-};
+use std::{path::PathBuf, sync::atomic::Ordering::Relaxed, time::Instant};
 
 use super::{
-    Error, Options, Outcome, Session, Source, Status,
+    Error, Options, Outcome, Session, Status,
     error::Trouble,
     install::{Installer, Round},
-    refusal::{self, Holdings},
-    session::Tally,
+    progress::Tally,
+    refusal::{self, Holdings, Verdict},
+    retry::Patience,
+    source::Offer,
 };
-use crate::{
-    api::Description,
-    snapshot::{Destination, Store, StoreName},
-};
+use crate::snapshot::{Destination, Store, StoreName};
 
 /// A leader soon drops the log behind an old snapshot, so a copy that ends behind its source goes
 /// on. It stops after this many, or a busy source would keep it for ever.
@@ -28,13 +22,6 @@ const MAX_ATTEMPTS: usize = 200;
 const MAX_DAMAGED: usize = 3;
 /// Attempts on the same source before another is tried.
 const SECOND_CHANCES: usize = 2;
-
-/// A source's newest snapshot of a store.
-#[derive(Clone)]
-pub struct Offer {
-    pub source: Arc<Source>,
-    pub snapshot: Description,
-}
 
 /// One store of DEST, and who can fill it.
 pub struct Job {
@@ -78,11 +65,12 @@ impl Job {
             .ok_or_else(|| Error::Nothing(self.faults.join("; ")))?;
         // Judging before locking leaves no new directory behind a refusal.
         let holdings = Holdings::of(Store::at(&self.path)?.as_ref())?;
-        let mut settled =
-            refusal::judge(&self.name, &self.path, holdings, &best.snapshot, options)?.err();
-        if let Some(skipped) = settled.take_if(|it| it.status == Status::Skipped) {
-            return Ok(skipped);
-        }
+        let verdict = refusal::judge(&self.name, &self.path, holdings, &best.snapshot, options)?;
+        let settled = match verdict {
+            Verdict::Settled(outcome) if outcome.status == Status::Skipped => return Ok(outcome),
+            Verdict::Settled(outcome) => Some(outcome),
+            Verdict::Copy { .. } => None,
+        };
 
         let offered_size = best.snapshot.size;
         let destination = Destination::lock(&self.path)?;
@@ -148,49 +136,76 @@ impl Job {
 
     /// Tries the sources in turn. Each attempt starts from what the last one left in staging.
     fn persevere(&mut self, run: &Installer<'_>) -> Result<Round, Error> {
-        let mut patience = run.session.patience(run.session.transport.timeout);
-        let mut offers = VecDeque::from(std::mem::take(&mut self.offers));
-        let (mut attempts, mut failures, mut damaged) = (0, 0, 0);
+        let mut patience = Patience::new(run.session);
+        let (mut fruitful, mut streak) = (0, Streak::default());
         loop {
             let before = run.tally.downloaded.load(Relaxed);
-            let error = match run.attempt(offers.make_contiguous()) {
+            let error = match run.attempt(&self.offers) {
                 Err(error @ Error::Source { .. }) => error,
-                outcome => {
-                    self.offers = offers.into();
-                    return outcome;
-                }
+                outcome => return outcome,
             };
-            if run.tally.downloaded.load(Relaxed) > before && attempts < MAX_ATTEMPTS {
+            if run.tally.downloaded.load(Relaxed) > before && fruitful < MAX_ATTEMPTS {
                 patience.progressed();
-                (attempts, failures, damaged) = (attempts + 1, 0, 0);
+                fruitful += 1;
+                streak = Streak::default();
             }
-            failures += 1;
-            damaged += usize::from(matches!(error.trouble(), Some(Trouble::Damaged(_))));
-            let hopeless =
-                !error.trouble().is_some_and(Trouble::may_pass) || damaged >= MAX_DAMAGED;
-            if hopeless && offers.len() == 1 {
+            let next = streak.after(&error);
+            if next == Next::Abandon && self.offers.len() == 1 {
                 return Err(error);
             }
-            if failures == 1 || hopeless {
+            if next == Next::Abandon || streak.failures == 1 {
                 run.session
                     .notice(format_args!("{}: {error}; trying again", self.name));
             }
-            if hopeless {
-                offers.pop_front();
-                damaged = 0;
-            } else if failures <= SECOND_CHANCES
-                && matches!(
-                    error.trouble(),
-                    Some(Trouble::Gone(_) | Trouble::Cut(_) | Trouble::Damaged(_))
-                )
-            {
-                // The source is probably still there, and still has the newest snapshot.
-            } else {
-                offers.rotate_left(1);
-                if failures >= offers.len() {
-                    patience.wait(error)?;
+            match next {
+                Next::Stay => {}
+                Next::Abandon => drop(self.offers.remove(0)),
+                Next::Rotate => {
+                    self.offers.rotate_left(1);
+                    if streak.failures >= self.offers.len() {
+                        patience.wait(error)?;
+                    }
                 }
             }
+        }
+    }
+}
+
+/// The attempts that have failed since bytes last arrived.
+#[derive(Default)]
+struct Streak {
+    failures: usize,
+    damaged: usize,
+}
+
+/// Where the attempt after a failed one goes.
+#[derive(PartialEq, Eq)]
+enum Next {
+    /// The source is probably still there, and still has the newest snapshot.
+    Stay,
+    /// The source goes to the back of the line.
+    Rotate,
+    /// Asking the source again would be of no use.
+    Abandon,
+}
+
+impl Streak {
+    fn after(&mut self, error: &Error) -> Next {
+        let trouble = error.trouble();
+        self.failures += 1;
+        self.damaged += usize::from(matches!(trouble, Some(Trouble::Damaged(_))));
+        if !trouble.is_some_and(Trouble::may_pass) || self.damaged >= MAX_DAMAGED {
+            self.damaged = 0;
+            return Next::Abandon;
+        }
+        let mishap = matches!(
+            trouble,
+            Some(Trouble::Gone(_) | Trouble::Cut(_) | Trouble::Damaged(_))
+        );
+        if mishap && self.failures <= SECOND_CHANCES {
+            Next::Stay
+        } else {
+            Next::Rotate
         }
     }
 }

@@ -14,10 +14,10 @@ use std::{
 
 use rustix::fs::{AtFlags, OFlags, StatxFlags, fcntl_setfl, statx};
 
-use super::fill::Target;
+use super::lease::Remote;
 use crate::{
     digest::{Block, Grain},
-    snapshot::{Staging, WriteError, sparse, write_back},
+    snapshot::{FileName, Staging, WriteError, sparse, write_back},
 };
 
 /// Smaller files go through the page cache.
@@ -28,6 +28,15 @@ const ALIGNMENT: usize = 4096;
 const LINGER: Duration = Duration::from_millis(50);
 /// Cached writes are sent on to the disk in stretches of this size.
 const WRITE_BACK: u64 = 4 << 20;
+
+/// A file to be filled.
+pub struct Target<'a> {
+    pub remote: &'a Remote,
+    /// An older snapshot's file that may have some of its blocks.
+    pub basis: Option<&'a FileName>,
+    /// Whether an earlier attempt left a file of this name.
+    pub resumed: bool,
+}
 
 /// One thread's writer. It keeps its last file open, and a block is written once it is closed.
 pub struct Writer<'a> {
