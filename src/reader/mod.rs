@@ -8,6 +8,7 @@ mod descriptors;
 mod id;
 mod lease;
 mod pin;
+mod pressure;
 mod registry;
 mod totals;
 mod transfer;

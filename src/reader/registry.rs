@@ -1,7 +1,7 @@
 //! The table of readers: opening them, finding them, and ending those that are in the way.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -14,11 +14,11 @@ use parking_lot::{Mutex, RwLock};
 
 use super::{
     Descriptors, Ending, Pin, ReadError, Reader, ReaderId, Totals, Transfer,
-    descriptors::Reservation,
+    descriptors::Reservation, pressure,
 };
 use crate::{
     disk::Queue,
-    snapshot::{self, DirName, Identity, Snapshot, Store, StoreName},
+    snapshot::{self, Absence, DirName, Identity, Snapshot, Store, StoreName},
     throttle::Throttle,
 };
 
@@ -44,6 +44,12 @@ pub enum OpenError {
         for_pins: usize,
         limit: usize,
     },
+}
+
+impl Absence for OpenError {
+    fn is_absence(&self) -> bool {
+        matches!(self, Self::Snapshot(error) if error.is_absence())
+    }
 }
 
 /// A node can replace a snapshot under the same name, so the meta file's identity is in the key.
@@ -78,14 +84,10 @@ impl Registry {
 
     /// Pins a snapshot. Blocks.
     pub fn pin(&self, store: &Store, index: Option<u64>) -> Result<Arc<Pin>, OpenError> {
-        store.with_snapshot(index, |snapshot| self.pin_snapshot(snapshot))?
+        store.with_snapshot(index, |snapshot| self.pin_snapshot(snapshot))
     }
 
-    /// The outer error is the snapshot's, which a rotation may explain.
-    fn pin_snapshot(
-        &self,
-        snapshot: Snapshot,
-    ) -> Result<Result<Arc<Pin>, OpenError>, snapshot::Error> {
+    fn pin_snapshot(&self, snapshot: Snapshot) -> Result<Arc<Pin>, OpenError> {
         let (store, directory) = (snapshot.store.clone(), snapshot.directory.clone());
         let key = (store, directory, snapshot.meta_stat.identity);
         let slot = self.pins.lock().entry(key).or_default().clone();
@@ -94,14 +96,12 @@ impl Registry {
             && pin.still_matches(&snapshot)?
         {
             pin.shared.store(true, Relaxed);
-            return Ok(Ok(pin));
+            return Ok(pin);
         }
-        let pin = match self.reserve(snapshot.meta.files.len()) {
-            Ok(room) => Arc::new(Pin::open(snapshot, room)?),
-            Err(refusal) => return Ok(Err(refusal)),
-        };
+        let room = self.reserve(snapshot.meta.files.len())?;
+        let pin = Arc::new(Pin::open(snapshot, room)?);
         *slot = Arc::downgrade(&pin);
-        Ok(Ok(pin))
+        Ok(pin)
     }
 
     fn reserve(&self, files: usize) -> Result<Reservation, OpenError> {
@@ -205,50 +205,7 @@ impl Registry {
 
     /// Drops the oldest pins while deleted files take more of a disk than is free. Blocks.
     pub fn give_way_to_the_node(&self) {
-        let mut pinned: Vec<_> = (self.all().into_iter())
-            .filter_map(|reader| Some((reader.pin()?, reader)))
-            .collect();
-        pinned.sort_by_key(|(pin, _)| (pin.opened, Arc::as_ptr(pin)));
-        let pins = pinned.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
-
-        // Each deleted file is charged to the newest pin that holds it: only dropping that frees it.
-        let mut seen = HashSet::new();
-        let mut disks = HashMap::new();
-        let mut charges = Vec::new();
-        for readers in pins.rev() {
-            let mut charge = HashMap::<u64, u64>::new();
-            for (file, stat) in readers[0].0.deleted() {
-                let Identity { device, inode, .. } = stat.identity;
-                let bytes = u64::from(seen.insert((device, inode))) * stat.allocated;
-                *charge.entry(device).or_default() += bytes;
-                disks
-                    .entry(device)
-                    .or_insert_with(|| (0, free_space(file)))
-                    .0 += bytes;
-            }
-            charges.push((readers, charge));
-        }
-        for (readers, charge) in charges.into_iter().rev() {
-            if charge
-                .keys()
-                .any(|device| disks[device].0 > disks[device].1)
-            {
-                readers
-                    .iter()
-                    .for_each(|(_, reader)| reader.end(Ending::DiskFull));
-                for (device, bytes) in charge {
-                    let entry = disks.entry(device);
-                    entry
-                        .and_modify(|(held, free)| (*held, *free) = (*held - bytes, *free + bytes));
-                }
-            }
-        }
-        let held = disks.values().map(|(held, _)| held).sum();
+        let held = pressure::relieve(self.all());
         self.deleted_bytes.store(held, Relaxed);
     }
-}
-
-fn free_space(file: &std::fs::File) -> u64 {
-    let free = rustix::fs::fstatvfs(file).map(|disk| disk.f_bavail * disk.f_frsize);
-    free.unwrap_or(u64::MAX / 2)
 }

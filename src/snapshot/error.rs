@@ -78,15 +78,22 @@ impl From<Errno> for Fault {
     }
 }
 
-impl Error {
+/// An error that a node's rotation of its snapshots may explain.
+pub trait Absence: From<Error> {
     /// Whether a node that is deleting or replacing a snapshot could be the cause.
-    pub(super) fn is_absence(&self) -> bool {
+    fn is_absence(&self) -> bool;
+}
+
+impl Absence for Error {
+    fn is_absence(&self) -> bool {
         match self {
             Self::Broken { problem, .. } => matches!(problem.fault(), Some(Fault::Missing)),
             _ => matches!(self, Self::Empty(_) | Self::NoSuchIndex(..)),
         }
     }
+}
 
+impl Error {
     /// Whether the process or the system had no descriptor to give.
     pub fn is_out_of_descriptors(&self) -> bool {
         let cause = match self {

@@ -22,7 +22,7 @@ pub mod write_back;
 pub use create::create;
 pub use destination::{Destination, WriteError};
 pub use discover::Root;
-pub use error::{Error, Problem};
+pub use error::{Absence, Error, Problem};
 pub use identity::{Identity, Stat};
 pub use meta::{Format, LogId, MAX_FILES, MAX_META_BYTES, META_FILE, Meta};
 pub use name::{DirName, FileName, StoreName};

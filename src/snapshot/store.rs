@@ -9,7 +9,8 @@ use std::{
 use rustix::fs::FileType;
 
 use super::{
-    DirName, Error, META_FILE, Problem, Snapshot, Stat, StoreName, Summary, beneath, error::Fault,
+    Absence, DirName, Error, META_FILE, Problem, Snapshot, Stat, StoreName, Summary, beneath,
+    error::Fault,
 };
 
 /// A directory that changed this recently may be in the middle of a rotation.
@@ -55,22 +56,23 @@ impl Store {
 
     /// Gives `take` the snapshot with `index`, or the newest. If something is missing because the
     /// node is replacing that snapshot, starts again; it never falls back to an older one.
-    pub fn with_snapshot<T>(
+    pub fn with_snapshot<T, E: Absence>(
         &self,
         index: Option<u64>,
-        mut take: impl FnMut(Snapshot) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        mut take: impl FnMut(Snapshot) -> Result<T, E>,
+    ) -> Result<T, E> {
         let started = Instant::now();
         loop {
             let mut directories = self.directories()?;
             let outrun = directories.last().map(DirName::index) > index && index.is_some();
             directories.retain(|found| index.is_none_or(|index| found.index() == index));
             let chosen = directories.pop();
-            let outcome = match (&chosen, index) {
-                (Some(directory), _) => self.open(directory).and_then(&mut take),
+            let opened = match (&chosen, index) {
+                (Some(directory), _) => self.open(directory),
                 (None, Some(index)) => Err(Error::NoSuchIndex(self.name.clone(), index)),
                 (None, None) => Err(Error::Empty(self.name.clone())),
             };
+            let outcome = opened.map_err(E::from).and_then(&mut take);
             let may_return = chosen.is_some() || !outrun;
             match outcome {
                 Err(error)
