@@ -124,7 +124,7 @@ pub fn differences(
     local: &Snapshot,
 ) -> Result<Vec<FileName>, Error> {
     let lease = Lease::open(source, which)?;
-    let names = local.meta.files.iter().map(|listed| &listed.name);
+    let names = local.meta.names();
     let sizes: HashMap<_, _> = names
         .zip(local.stats()?)
         .map(|(name, stat)| (name, stat.size()))

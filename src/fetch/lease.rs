@@ -95,7 +95,7 @@ impl Lease {
         let broken =
             |fault: &dyn Display| source.failed(Trouble::Broken(format!("its meta file {fault}")));
         let meta = Meta::parse(framed.into()).map_err(|fault| broken(&fault))?;
-        let listed = meta.files.iter().map(|listed| &listed.name);
+        let listed = meta.names();
         let agrees = listed.eq(self.files.iter().map(|file| &file.name))
             && meta.log_id == self.snapshot.log_id();
         agrees

@@ -39,7 +39,7 @@ pub enum Kin<'a> {
 
 impl Older {
     pub fn new(snapshot: Snapshot, path: PathBuf) -> Result<Self, Error> {
-        let names = snapshot.meta.files.iter().map(|listed| listed.name.clone());
+        let names = snapshot.meta.names().cloned();
         let stats = names.zip(snapshot.stats()?).collect();
         Ok(Self {
             snapshot,
@@ -70,13 +70,7 @@ impl Older {
         lease: &Lease,
         tally: &Tally,
     ) -> Result<HashMap<usize, &FileName>, Error> {
-        let old: Vec<_> = self
-            .snapshot
-            .meta
-            .files
-            .iter()
-            .map(|listed| &listed.name)
-            .collect();
+        let old: Vec<_> = self.snapshot.meta.names().collect();
         let old_sizes: Vec<_> = old.iter().map(|name| self.stats[*name].size()).collect();
         let new_sizes: Vec<_> = lease.files.iter().map(|remote| remote.size).collect();
         let ours = first_spans(lease, &old_sizes, &new_sizes, |task| {

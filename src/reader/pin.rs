@@ -53,12 +53,13 @@ pub struct PinnedFile {
 
 impl Pin {
     pub(super) fn open(snapshot: Snapshot, room: Reservation) -> Result<Self, snapshot::Error> {
-        let names = || snapshot.meta.files.iter().map(|listed| &listed.name);
-        let files = names()
+        let files = snapshot
+            .meta
+            .names()
             .map(|name| snapshot.open_file(name).map(PinnedFile::new))
             .collect::<Result<Vec<_>, _>>()?;
         Ok(Self {
-            positions: names().cloned().zip(0..).collect(),
+            positions: snapshot.meta.names().cloned().zip(0..).collect(),
             summary: Arc::new(snapshot.into_summary(files.iter().map(|f| f.stat).collect())),
             opened: Instant::now(),
             shared: AtomicBool::new(false),

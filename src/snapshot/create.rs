@@ -2,16 +2,13 @@
 
 use std::{
     fs::{self, File},
-    io,
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use super::{
-    Destination, DirName, FileName, Format, LogId, Meta, Node, Stat,
-    destination::{Doing, OURS, WriteError},
-    meta::MetaError,
-    sparse,
+    Destination, DirName, FileName, Format, LogId, Meta, Node, WriteError, destination::OURS,
+    meta::MetaError, write_error::Doing,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -96,57 +93,4 @@ fn list(root: &Path, below: &Path, names: &mut Vec<FileName>) -> Result<u32, Cre
         }
     }
     Ok(mode)
-}
-
-impl Destination {
-    /// Publishes a snapshot whose files are copies of those that `open` gives. They are never
-    /// linked: the originals may be live.
-    pub(super) fn copy_in(
-        &self,
-        directory: &DirName,
-        meta: &Meta,
-        (directory_mode, meta_mode): (u32, u32),
-        open: impl Fn(&FileName) -> Result<File, WriteError>,
-    ) -> Result<PathBuf, WriteError> {
-        self.tidy()?;
-        let attempt = || {
-            let staging = self.staging(directory_mode)?;
-            let names = || meta.files.iter().map(|listed| &listed.name);
-            staging.arrange(names().map(|name| (name, 0)))?;
-            for name in names() {
-                let original = open(name)?;
-                let stat = staging.about(Stat::of(&original), "copy", name)?;
-                let copy = staging.file(name, stat.mode)?;
-                staging.about(duplicate(&original, &stat, &copy), "copy", name)?;
-            }
-            staging.seal(meta, meta_mode)?;
-            staging.publish(directory)
-        };
-        let published = attempt();
-        self.tidy()?;
-        published
-    }
-}
-
-fn duplicate(mut original: &File, stat: &Stat, mut copy: &File) -> io::Result<()> {
-    if stat.is_sparse() {
-        copy.set_len(stat.size())?;
-        let mut buffer = vec![0; 256 << 10];
-        let mut offset = sparse::next_data(original, 0).start;
-        while offset < stat.size() {
-            let length = buffer.len().min((stat.size() - offset) as usize);
-            original.read_exact_at(&mut buffer[..length], offset)?;
-            sparse::write(copy, &buffer[..length], offset)?;
-            offset = sparse::next_data(original, offset + length as u64).start;
-        }
-    } else {
-        io::copy(&mut original, &mut copy)?;
-    }
-    if Stat::of(original)?.identity != stat.identity {
-        return Err(io::Error::other(
-            "the original changed while it was being copied",
-        ));
-    }
-    crate::snapshot::write_back::start(copy, 0..stat.size());
-    Ok(())
 }

@@ -7,52 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{DirName, Error, Node, Root, Staging, Store, StoreName, Summary};
+use super::{
+    DirName, Node, Root, Staging, Store, StoreName, Summary, WriteError, write_error::Doing,
+};
 
 /// Starts the name of every entry of ours. Nodes act on `temp` and `snapshot_*`.
 pub(super) const OURS: &str = ".snapgate-";
 const STAGING: &str = ".snapgate-staging";
 const TRASH: &str = ".snapgate-trash";
-
-#[derive(Debug, thiserror::Error)]
-pub enum WriteError {
-    #[error("cannot {action} {}: {cause}", path.display())]
-    Io {
-        action: &'static str,
-        path: PathBuf,
-        cause: io::Error,
-    },
-    #[error("another snapgate is writing to {}; wait for it to finish", .0.display())]
-    Locked(PathBuf),
-    #[error("{} is a snapshot, not a store; give the directory above it", .0.display())]
-    NotAStore(PathBuf),
-    #[error(
-        "not enough free space in {}: the snapshot needs {} more, and {} is free",
-        path.display(), bytesize::ByteSize(*needed), bytesize::ByteSize(*free)
-    )]
-    NoSpace {
-        path: PathBuf,
-        needed: u64,
-        free: u64,
-    },
-    #[error(transparent)]
-    Read(#[from] Error),
-}
-
-/// Names the path and the action in an I/O error.
-pub trait Doing<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, WriteError>;
-}
-
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, WriteError> {
-        self.map_err(|cause| WriteError::Io {
-            action,
-            path: path.into(),
-            cause: cause.into(),
-        })
-    }
-}
 
 impl Store {
     /// Whether the store at `path` has a snapshot, whole or not, or a log beside it.

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use prost::{DecodeError, Message, encoding};
 use serde::{Deserialize, Serialize};
 
-use super::{FileName, name::NameError, proto};
+use super::{FileName, name::NameError, proto, wire::fields};
 
 pub const META_FILE: &str = "__raft_snapshot_meta";
 pub const MAX_META_BYTES: u64 = 32 << 20;
@@ -135,6 +135,11 @@ impl Meta {
         })
     }
 
+    /// The listed files' names, in the meta's order.
+    pub fn names(&self) -> impl Iterator<Item = &FileName> + Clone {
+        self.files.iter().map(|listed| &listed.name)
+    }
+
     /// The voters and learners, old and new.
     pub fn everyone(&self) -> impl Iterator<Item = &str> {
         let proto::SnapshotMeta {
@@ -204,42 +209,6 @@ fn take_part(rest: &mut Bytes) -> Result<Bytes, MetaError> {
         Ok(length) if length as usize <= rest.len() => Ok(rest.split_to(length as usize)),
         _ => Err(MetaError::Truncated),
     }
-}
-
-/// A protobuf field as it stands in a message.
-struct Field<'a> {
-    number: u32,
-    /// What follows the key, with its length prefix if it has one.
-    value: &'a [u8],
-    /// The key and the value.
-    whole: &'a [u8],
-}
-
-impl<'a> Field<'a> {
-    fn nested(
-        mut self,
-    ) -> Result<impl Iterator<Item = Result<Field<'a>, DecodeError>>, DecodeError> {
-        prost::decode_length_delimiter(&mut self.value)?;
-        Ok(fields(self.value))
-    }
-}
-
-fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, DecodeError>> {
-    std::iter::from_fn(move || {
-        (!rest.is_empty()).then(|| {
-            let whole = rest;
-            let (number, kind) = encoding::decode_key(&mut rest)?;
-            let value = rest;
-            encoding::skip_field(kind, number, &mut rest, Default::default())?;
-            let value = &value[..value.len() - rest.len()];
-            let whole = &whole[..whole.len() - rest.len()];
-            Ok(Field {
-                number,
-                value,
-                whole,
-            })
-        })
-    })
 }
 
 /// Counts entries before decoding, since a two-byte one decodes to a hundred bytes, and looks for

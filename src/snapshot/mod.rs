@@ -2,6 +2,7 @@
 
 mod beneath;
 mod checksum;
+mod copy;
 mod create;
 mod destination;
 mod discover;
@@ -17,10 +18,12 @@ pub mod sparse;
 mod staging;
 mod store;
 mod text;
+mod wire;
 pub mod write_back;
+mod write_error;
 
 pub use create::create;
-pub use destination::{Destination, WriteError};
+pub use destination::Destination;
 pub use discover::Root;
 pub use error::{Absence, Error, Problem};
 pub use identity::{Identity, Stat};
@@ -32,6 +35,7 @@ pub use peer::{Peer, address};
 pub use restore::{Restored, restore};
 pub use staging::Staging;
 pub use store::Store;
+pub use write_error::WriteError;
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/jraft.rs"));

@@ -91,7 +91,7 @@ impl Snapshot {
     /// Looks at each listed file.
     pub fn stats(&self) -> Result<Vec<Stat>, Error> {
         let stat = |name| beneath::stat(self.handle.as_fd(), name);
-        let names = self.meta.files.iter().map(|listed| &listed.name);
+        let names = self.meta.names();
         names
             .map(|name| stat(name).map_err(|fault| self.broken(name, fault)))
             .collect()

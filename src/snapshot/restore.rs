@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Destination, Error, Format, Meta, Node, Peer, Root, Snapshot, Store, StoreName, Summary,
-    WriteError, destination::Doing, meta::MetaError,
+    WriteError, meta::MetaError, write_error::Doing,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -13,10 +13,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{
-    Destination, DirName, FileName,
-    destination::{Doing, WriteError, remove},
-};
+use super::{Destination, DirName, FileName, WriteError, destination::remove, write_error::Doing};
 
 /// With more files than this, one `syncfs` is far quicker than an `fsync` for each.
 const FEW_FILES: usize = 64;
@@ -142,11 +139,7 @@ impl<'a> Staging<'a> {
         if meta.files.len() > FEW_FILES && !fuse() {
             return rustix::fs::syncfs(&self.handle).doing("sync", &self.path);
         }
-        let names = meta
-            .files
-            .iter()
-            .map(|listed| &listed.name)
-            .chain([&meta_name]);
+        let names = meta.names().chain([&meta_name]);
         let files = names.map(AsRef::<Path>::as_ref);
         files.clone().chain(parents(files)).try_for_each(|name| {
             let path = self.path.join(name);
