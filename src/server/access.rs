@@ -1,21 +1,10 @@
 //! Who may call what.
 
-use std::{
-    net::IpAddr,
-    path::PathBuf,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{net::IpAddr, path::PathBuf, sync::Arc};
 
-use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::future::{Either, Ready, ok};
-use http::{
-    HeaderMap, HeaderValue, Request, StatusCode, Uri, Version, header, request::Parts,
-    uri::Authority,
-};
+use http::{HeaderMap, HeaderValue, Request, Uri, Version, header, request::Parts, uri::Authority};
 use rustls::ServerConfig;
-use tower::Service;
 
 use super::{
     Settings, StartError,
@@ -81,7 +70,7 @@ impl Access {
     }
 
     /// What every route but the probes asks. With both a token and a client CA set, it is both.
-    fn admit<B>(&self, request: &Request<B>) -> Result<(), Error> {
+    pub fn admit<B>(&self, request: &Request<B>) -> Result<(), Error> {
         let (uri, headers) = (request.uri(), request.headers());
         let security = || request.extensions().get::<Peer>().map(|peer| peer.security);
         if self.needs_certificate && security() != Some(Security::Certified) {
@@ -135,15 +124,13 @@ impl Access {
     }
 
     /// What the admin routes ask besides.
-    pub fn admit_admin(
-        &self,
-        Parts {
+    pub fn admit_admin(&self, request: &Parts) -> Result<(), Error> {
+        let Parts {
             uri,
             headers,
             version,
             ..
-        }: &Parts,
-    ) -> Result<(), Error> {
+        } = request;
         let by_proxy = |name: &http::HeaderName| {
             let name = name.as_str();
             name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "via" | "x-real-ip")
@@ -194,7 +181,7 @@ fn credential<'a>(uri: &Uri, headers: &'a HeaderMap) -> Option<Presented<'a>> {
     ))
 }
 
-fn is_page(uri: &Uri) -> bool {
+pub fn is_page(uri: &Uri) -> bool {
     uri.path() == "/"
 }
 
@@ -207,39 +194,4 @@ pub fn host(uri: &Uri, headers: &HeaderMap) -> Option<Authority> {
     let from_header = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
     let host = uri.authority().cloned().or_else(from_header);
     host.filter(|host| !host.as_str().contains('@'))
-}
-
-/// The middleware. It stands before routing, so a new route is guarded without asking.
-#[derive(Debug, Clone)]
-pub struct Guarded<S> {
-    pub access: Arc<Access>,
-    pub inner: S,
-}
-
-impl<S: Service<Request<B>, Response = Response>, B> Service<Request<B>> for Guarded<S> {
-    type Response = Response;
-    type Error = S::Error;
-    type Future = Either<S::Future, Ready<Result<Response, S::Error>>>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        if !is_probe(request.uri())
-            && let Err(refusal) = self.access.admit(&request)
-        {
-            let mut refusal = refusal.into_response();
-            if is_page(request.uri()) && refusal.status() == StatusCode::UNAUTHORIZED {
-                let prompt = HeaderValue::from_static(
-                    r#"Basic realm="snapgate: the token is the password""#,
-                );
-                refusal
-                    .headers_mut()
-                    .append(header::WWW_AUTHENTICATE, prompt);
-            }
-            return Either::Right(ok(refusal));
-        }
-        Either::Left(self.inner.call(request))
-    }
 }

@@ -11,7 +11,7 @@ use axum::Router;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Settings, StartError, access::Access, metrics::Requests, routes, status::Throughput,
+    Settings, StartError, access::Access, counting::Requests, routes, status::Throughput,
     survey::Survey,
 };
 use crate::{

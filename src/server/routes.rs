@@ -17,14 +17,8 @@ use http::{Method, Request, StatusCode, header};
 use tower::{Layer, Service};
 
 use super::{
-    access::Guarded,
-    admin, archive, blocks,
-    error::Error,
-    extract::Params,
-    files,
-    gateway::Shared,
-    metrics::{self, Counted},
-    probes, readers, status,
+    admin, archive, blocks, counting::Counted, error::Error, extract::Params, files,
+    gateway::Shared, guard::Guarded, metrics, probes, readers, status,
 };
 use crate::{
     api::Code,
