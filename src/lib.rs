@@ -4,7 +4,7 @@
 //! [`Gateway`]'s router, or the [`throttle`] layer alone, in its own axum server.
 
 // Fuzzing makes private types reachable.
-#![cfg_attr(fuzzing, allow(missing_docs))]
+#![cfg_attr(fuzzing, allow(missing_docs, unnameable_types))]
 
 // Each module imports only those below it.
 #[doc(hidden)]
@@ -33,4 +33,5 @@ mod snapshot;
 #[cfg(test)]
 mod seeded;
 
+pub use api::credentials::CredentialError;
 pub use server::{Gateway, Settings, StartError};

@@ -66,6 +66,10 @@ pub struct FileEntry {
 /// Permission bits, written in octal. No others can be parsed, so no gateway can plant a setuid file.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[allow(
+    unnameable_types,
+    reason = "only a `From` for a standard type mentions it"
+)]
 pub struct Mode(pub u32);
 
 impl From<Mode> for String {

@@ -13,6 +13,10 @@ pub const HOLE: Hash = [0; 32];
 /// The size of a block. Spans are compared first, and only those that differ by their slices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u64", into = "u64")]
+#[allow(
+    unnameable_types,
+    reason = "only a `From` for a standard type mentions it"
+)]
 pub enum Grain {
     Slice = 16 << 10,
     Span = 256 << 10,

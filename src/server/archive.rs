@@ -197,7 +197,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Gateway, Settings,
+        server::{Gateway, Settings},
         snapshot::{Format, LogId, Meta},
     };
 

@@ -122,7 +122,7 @@ mod tests {
     use tower::ServiceExt;
 
     use super::*;
-    use crate::{Gateway, Settings};
+    use crate::server::{Gateway, Settings};
 
     #[tokio::test]
     async fn openapi_describes_exactly_the_routes() {

@@ -37,6 +37,7 @@ pub use staging::Staging;
 pub use store::Store;
 pub use write_error::WriteError;
 
+#[allow(unnameable_types, reason = "prost makes its enums public")]
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/jraft.rs"));
 }

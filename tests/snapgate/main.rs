@@ -18,6 +18,7 @@ mod embedded;
 mod faults;
 mod fetch;
 mod inspect;
+mod layers;
 mod leases;
 mod limits;
 mod logs;
