@@ -31,12 +31,13 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stores = snapshot::restore(&args.backup, &args.dest, &args.peers, args.node.as_ref())?;
     if args.json {
-        let entry = |Restored {
-                         store,
-                         path,
-                         original,
-                         meta,
-                     }: &Restored| {
+        let entry = |restored: &Restored| {
+            let Restored {
+                store,
+                path,
+                original,
+                meta,
+            } = restored;
             json!({
                 "store": store,
                 "status": "installed",
@@ -52,12 +53,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         for Restored { path, meta, .. } in &stores {
             let (path, peers) = (path.display(), meta.members.peers.join(","));
-            output::print(
-                output::inert(format_args!(
-                    "restored {path} ({}) for {peers}",
-                    meta.log_id
-                )) + "\n",
-            )?;
+            let line = format!("restored {path} ({}) for {peers}", meta.log_id);
+            output::print(output::inert(line) + "\n")?;
         }
     }
     Ok(ExitCode::SUCCESS)

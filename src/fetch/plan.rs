@@ -190,10 +190,8 @@ fn ask_all(sources: Vec<Arc<Source>>, store: Option<&StoreName>) -> (Listings, V
 /// Runs a few jobs at a time, and keeps their order.
 fn run(jobs: Vec<Job>, run_one: impl Fn(Job) -> Outcome + Sync) -> Vec<Outcome> {
     let threads = jobs.len().min(STORES_AT_ONCE);
-    let (jobs, outcomes) = (
-        Mutex::new(jobs.into_iter().enumerate()),
-        Mutex::new(BTreeMap::new()),
-    );
+    let jobs = Mutex::new(jobs.into_iter().enumerate());
+    let outcomes = Mutex::new(BTreeMap::new());
     let work = || {
         for (place, job) in std::iter::from_fn(|| jobs.lock().next()) {
             let outcome = run_one(job);

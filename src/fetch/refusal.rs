@@ -5,7 +5,7 @@ use std::{cmp::Ordering, path::Path};
 use super::{Error, Options, Outcome, Status};
 use crate::{
     api::Description,
-    snapshot::{self, DirName, LogId, Node, Store, StoreName, Summary},
+    snapshot::{self, DirName, LogId, Node, Snapshot, Store, StoreName, Summary},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -67,18 +67,16 @@ impl Holdings {
             return Ok(holdings);
         };
         for directory in store.directories()?.into_iter().rev() {
-            match store
-                .open(&directory)
-                .and_then(snapshot::Snapshot::summarize)
-            {
+            match store.open(&directory).and_then(Snapshot::summarize) {
                 Ok(whole) => {
-                    return Ok(Self {
-                        newest: Some(whole),
-                        ..holdings
-                    });
+                    holdings.newest = Some(whole);
+                    break;
                 }
-                Err(error) => holdings.broken.get_or_insert((directory, error)),
-            };
+                Err(error) if holdings.broken.is_none() => {
+                    holdings.broken = Some((directory, error))
+                }
+                Err(_) => {}
+            }
         }
         Ok(holdings)
     }

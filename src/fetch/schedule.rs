@@ -21,9 +21,29 @@ const TASK_BLOCKS: usize = 512;
 
 /// Ranges of files, laid end to end. Positions are in bytes, and a span goes with its first byte.
 pub struct Schedule {
-    /// Each range's start in the whole, its file, the file's size, and the range.
-    parts: Vec<(u64, usize, u64, Range<u64>)>,
+    parts: Vec<Part>,
     length: u64,
+}
+
+/// A range of one file.
+struct Part {
+    /// Its position in the whole.
+    start: u64,
+    file: usize,
+    file_size: u64,
+    range: Range<u64>,
+}
+
+impl Part {
+    /// The spans that start at or after the position `from`, each with its own.
+    fn spans(&self, from: u64) -> impl Iterator<Item = (u64, Block)> {
+        let skipped = from
+            .saturating_sub(self.start)
+            .next_multiple_of(Grain::Span.bytes());
+        let rest = self.range.start + skipped..self.range.end;
+        let spans = Block::covering(self.file, self.file_size, rest, Grain::Span);
+        spans.map(|span| (self.start + span.offset() - self.range.start, span))
+    }
 }
 
 impl Schedule {
@@ -36,7 +56,12 @@ impl Schedule {
                 let start = length;
                 // A tiny file is still about a slice's worth of work.
                 length += (range.end - range.start).max(Grain::Slice.bytes());
-                (start, file, size, range)
+                Part {
+                    start,
+                    file,
+                    file_size: size,
+                    range,
+                }
             });
         Self {
             parts: parts.collect(),
@@ -48,19 +73,10 @@ impl Schedule {
     fn spans(&self, stretch: Range<u64>) -> impl Iterator<Item = (u64, Block)> {
         let first = self
             .parts
-            .partition_point(|part| part.0 <= stretch.start)
+            .partition_point(|part| part.start <= stretch.start)
             .saturating_sub(1);
-        let spans = self.parts[first..]
-            .iter()
-            .flat_map(move |(start, file, size, range)| {
-                let skipped = stretch
-                    .start
-                    .saturating_sub(*start)
-                    .next_multiple_of(Grain::Span.bytes());
-                let rest = range.start + skipped..range.end;
-                let spans = Block::covering(*file, *size, rest, Grain::Span);
-                spans.map(move |span| (start + span.offset() - range.start, span))
-            });
+        let parts = self.parts[first..].iter();
+        let spans = parts.flat_map(move |part| part.spans(stretch.start));
         spans.take_while(move |(at, _)| *at < stretch.end)
     }
 

@@ -85,11 +85,8 @@ impl Pin {
         into: &mut [u8],
         offset: u64,
     ) -> (usize, bool) {
-        let (pinned, keep, length) = (
-            self.file(position),
-            self.is_worth_caching(position),
-            into.len(),
-        );
+        let (pinned, length) = (self.file(position), into.len());
+        let keep = self.is_worth_caching(position);
         let done = disk::read_cached(&pinned.file, into, offset, keep);
         let cold = pinned.is_being_read_cold()
             || match done {
@@ -109,13 +106,8 @@ impl Pin {
     /// Starts the disk on the small files among `positions`, without waiting for it.
     pub fn prefetch(&self, positions: Range<usize>) {
         let mut scratch = vec![0; SMALL_FILE as usize];
-        for (position, pinned) in self
-            .files
-            .iter()
-            .enumerate()
-            .take(positions.end)
-            .skip(positions.start)
-        {
+        for position in positions.start..positions.end.min(self.files.len()) {
+            let pinned = self.file(position);
             let Some(whole) = scratch.get_mut(..pinned.stat.size() as usize) else {
                 break;
             };

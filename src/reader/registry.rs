@@ -161,11 +161,9 @@ impl Registry {
         let id: ReaderId = id.parse().map_err(|_| ReadError::Ended)?;
         let reader = self.readers.read().get(&id).cloned();
         let reader = reader.filter(|reader| !reader.is_released() && !reader.has_ended());
-        let reader = reader.inspect(|reader| reader.renew());
-        Ok(Transfer::new(
-            reader.ok_or(ReadError::Ended)?,
-            self.disk.clone(),
-        ))
+        let reader = reader.ok_or(ReadError::Ended)?;
+        reader.renew();
+        Ok(Transfer::new(reader, self.disk.clone()))
     }
 
     /// The readers that hold a pin, oldest first.

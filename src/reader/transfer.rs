@@ -61,15 +61,10 @@ impl Transfer {
         let (done, cold) = pin.read_cached(position, buffer.as_mut(), range.start);
         let mut outcome = Ok(());
         if done < buffer.as_ref().len() {
+            let offset = range.start + done as u64;
             let rest = move || {
-                (
-                    pin.read_cold(
-                        position,
-                        &mut buffer.as_mut()[done..],
-                        range.start + done as u64,
-                    ),
-                    buffer,
-                )
+                let read = pin.read_cold(position, &mut buffer.as_mut()[done..], offset);
+                (read, buffer)
             };
             (outcome, buffer) = self.disk.wait_turn(rest).await;
         }

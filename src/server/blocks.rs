@@ -21,7 +21,8 @@ use super::{
 use crate::{
     api::{BlockRange, Encoding, FrameHeader, MAX_ZSTD_LEVEL, Wanted},
     digest::{self, Block, Grain},
-    reader::Transfer,
+    disk::Refused,
+    reader::{ReadError, Transfer},
     snapshot::{META_FILE, Stat},
 };
 
@@ -134,7 +135,7 @@ async fn batch_shrunk(
     hashing: &mut Hashing,
     block: Block,
     level: u8,
-) -> Result<bool, crate::reader::ReadError> {
+) -> Result<bool, ReadError> {
     let (encoding, payload, hash) = if hashing.is_hole(block).await? {
         (Encoding::Hole, Bytes::new(), digest::HOLE)
     } else if level > 0 || hashing.has_hole(block) {
@@ -176,7 +177,7 @@ fn compress(bytes: Bytes, level: u8) -> (Encoding, Bytes) {
 
 pub fn admit(shared: &Shared, transfer: Transfer, request: &Parts) -> Result<Sender, Error> {
     if shared.disk.is_full() {
-        return Err(crate::disk::Refused::Full.into());
+        return Err(Refused::Full.into());
     }
     Sender::new(transfer, request)
 }
@@ -192,12 +193,13 @@ fn resolve(
         )));
     }
     let stats = &transfer.reader.summary.stats;
-    let cut = |&BlockRange {
-                   file,
-                   offset,
-                   count,
-                   block,
-               }: &BlockRange| {
+    let cut = |range: &BlockRange| {
+        let BlockRange {
+            file,
+            offset,
+            count,
+            block,
+        } = *range;
         let size = stats.get(file).map(Stat::size);
         let size = size.ok_or_else(|| Error::bad_request(format!("there is no file {file}")))?;
         let end = offset.saturating_add(count);

@@ -37,14 +37,7 @@ pub fn create(
     id: LogId,
     peers: &[String],
 ) -> Result<DirName, CreateError> {
-    let existing = std::path::absolute(store).doing("resolve", store)?;
-    let existing = existing
-        .ancestors()
-        .find_map(|path| path.canonicalize().ok());
-    if existing
-        .zip(from.canonicalize().ok())
-        .is_some_and(|(store, from)| store.starts_with(from))
-    {
+    if lies_inside(store, from)? {
         return Err(CreateError::Nested);
     }
     let mut names = Vec::new();
@@ -75,16 +68,22 @@ pub fn create(
     Ok(directory)
 }
 
+/// The store need not exist yet, so its nearest ancestor that does stands in for it.
+fn lies_inside(store: &Path, from: &Path) -> Result<bool, WriteError> {
+    let store = std::path::absolute(store).doing("resolve", store)?;
+    let existing = store.ancestors().find_map(|path| path.canonicalize().ok());
+    let both = existing.zip(from.canonicalize().ok());
+    Ok(both.is_some_and(|(store, from)| store.starts_with(from)))
+}
+
 /// Collects the files under `root`. Returns the permissions that all its directories grant.
 fn list(root: &Path, below: &Path, names: &mut Vec<FileName>) -> Result<u32, CreateError> {
     let path = root.join(below);
     let mut mode = path.metadata().doing("read", &path)?.mode() & 0o777;
     for entry in fs::read_dir(&path).doing("list", &path)? {
         let entry = entry.doing("list", &path)?;
-        let (kind, name) = (
-            entry.file_type().doing("list", &path)?,
-            below.join(entry.file_name()),
-        );
+        let kind = entry.file_type().doing("list", &path)?;
+        let name = below.join(entry.file_name());
         match name.to_str().and_then(|name| name.parse::<FileName>().ok()) {
             Some(name) if name == FileName::meta() || name.as_str().starts_with(OURS) => {}
             Some(name) if kind.is_file() => names.push(name),

@@ -59,21 +59,7 @@ pub fn restore(
     if stores.is_empty() {
         return Err(RestoreError::NoSnapshot(backup.into()));
     }
-    // Anything else of a node's in DEST would be a part of another history.
-    let existing = Root::new(dest)
-        .ok()
-        .and_then(|root| root.survey(None).ok()?.next());
-    let existing = existing.map(|(store, _)| store.under(dest));
-    for path in stores
-        .iter()
-        .map(|it| it.store.under(dest))
-        .chain(existing)
-        .chain([dest.into()])
-    {
-        if Store::is_occupied(&path)? || Node::with_log(&path.join("log")) != Node::Absent {
-            return Err(RestoreError::Occupied(path));
-        }
-    }
+    require_empty(dest, &stores)?;
     for done in 0..stores.len() {
         match copy(&root, dest, &stores[done]) {
             Ok(path) => stores[done].path = path,
@@ -89,6 +75,22 @@ pub fn restore(
     Ok(stores)
 }
 
+/// Anything else of a node's in DEST would be a part of another history.
+fn require_empty(dest: &Path, stores: &[Restored]) -> Result<(), RestoreError> {
+    let existing = Root::new(dest)
+        .ok()
+        .and_then(|root| root.survey(None).ok()?.next());
+    let mut paths: Vec<_> = stores.iter().map(|it| it.store.under(dest)).collect();
+    paths.extend(existing.map(|(store, _)| store.under(dest)));
+    paths.push(dest.into());
+    for path in paths {
+        if Store::is_occupied(&path)? || Node::with_log(&path.join("log")) != Node::Absent {
+            return Err(RestoreError::Occupied(path));
+        }
+    }
+    Ok(())
+}
+
 fn plan(
     root: &Root,
     dest: &Path,
@@ -96,10 +98,10 @@ fn plan(
     node: Option<&Peer>,
 ) -> Result<Vec<Restored>, RestoreError> {
     let voters: Vec<_> = peers.iter().map(Peer::to_string).collect();
-    if let Some(at) =
-        (0..voters.len()).find(|at| peers[*at].is_among(voters[..*at].iter().map(String::as_str)))
-    {
-        return Err(RestoreError::Repeated(peers[at].clone()));
+    for (at, peer) in peers.iter().enumerate() {
+        if peer.is_among(voters[..at].iter().map(String::as_str)) {
+            return Err(RestoreError::Repeated(peer.clone()));
+        }
     }
     // Within a store the newest comes last, and a broken one is never passed over.
     let newest: BTreeMap<_, _> = root.survey(None)?.collect();
@@ -115,21 +117,7 @@ fn plan(
         if meta.members.peers.is_empty() {
             return Err(RestoreError::NoPeers(name));
         }
-        let rename = |node: &Peer| node.rename(&name, original.meta.everyone());
-        let store = match node {
-            Some(node) if !node.is_among(meta.everyone()) => {
-                return Err(RestoreError::NotAPeer(node.clone(), name));
-            }
-            Some(node) => rename(node),
-            None if meta
-                .everyone()
-                .flat_map(str::parse)
-                .any(|peer| rename(&peer) != name) =>
-            {
-                return Err(RestoreError::NeedsNode(name));
-            }
-            None => name.clone(),
-        };
+        let store = local_name(&original, &meta, node)?;
         let restored = Restored {
             path: store.under(dest),
             store: store.clone(),
@@ -141,6 +129,23 @@ fn plan(
         }
     }
     Ok(stores.into_values().collect())
+}
+
+/// What `node` calls the original's store, in the cluster that `meta` describes.
+fn local_name(
+    original: &Summary,
+    meta: &Meta,
+    node: Option<&Peer>,
+) -> Result<StoreName, RestoreError> {
+    let name = &original.store;
+    let rename = |node: &Peer| node.rename(name, original.meta.everyone());
+    let mut members = meta.everyone().flat_map(str::parse::<Peer>);
+    match node {
+        Some(node) if node.is_among(meta.everyone()) => Ok(rename(node)),
+        Some(node) => Err(RestoreError::NotAPeer(node.clone(), name.clone())),
+        None if members.all(|member| rename(&member) == *name) => Ok(name.clone()),
+        None => Err(RestoreError::NeedsNode(name.clone())),
+    }
 }
 
 fn copy(root: &Root, dest: &Path, restored: &Restored) -> Result<PathBuf, RestoreError> {
