@@ -1,4 +1,4 @@
-//! A disk that fills, under the replica or under the node.
+//! A disk that fills or fails, under the replica or under the node.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -114,4 +114,31 @@ fn the_oldest_pins_give_way_before_the_nodes_disk_fills() {
     for (download, reader) in pinned {
         assert_same_bytes(&download.finish(), &seeded(reader.index(), SIZE));
     }
+}
+
+#[test]
+fn an_older_file_that_cannot_be_read_is_not_taken_for_a_hole() {
+    if !machine_allows("strace -o /dev/null true") {
+        return;
+    }
+    let (source, dest) = (Scratch::new(), Scratch::new());
+    let older = Snapshot::of_data(3, "stale").publish(&dest).join("data");
+    let newer = Snapshot::of_data(4, "").publish(&source);
+    for path in [&older, &newer.join("data")] {
+        let file = fs::File::options().write(true).open(path).unwrap();
+        file.set_len(MIB as u64).unwrap();
+    }
+    let gateway = Gateway::serve(&source, &[]);
+    let only_older = format!("--trace-path={}", older.display());
+    let failing = ["strace", "-f", &only_older, "--inject=pread64:error=EIO"];
+
+    let fetched = Fetch(launched(
+        &failing,
+        &Fetch::new(&[&gateway.url], &dest, &[]).0,
+    ))
+    .run();
+
+    assert!(fetched.0.stderr.contains("INJECTED"), "{fetched:#?}");
+    fetched.installed();
+    assert_same_tree(&dest.join("snapshot_4"), &newer);
 }
