@@ -30,7 +30,7 @@ class Run:
 
 
 def new_path(directory: Path) -> Path:
-    return directory / f"results-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
+    return directory / f"results-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.getpid()}.json"
 
 
 def describe_machine(scratch: Path) -> str:

@@ -25,13 +25,13 @@ SMALLER_FILES, FEWER_FILES = CUT_FROM
 
 ROUNDS = 5
 # A JRaft sample lasts seconds, so it runs in three of the rounds, or in one where its time is
-# a fixed count of round trips.
+# a fixed count of round trips, or where tuning changes nothing.
 thrice = partial(outrun, stride=2)
 once = partial(outrun, stride=ROUNDS)
 
 RACES = (
     ("8x64m", EIGHT_FILES, None, [thrice(DEFAULT, 15), thrice(jraft(4 * MIB), 5)]),
-    ("5000x16k", MANY_FILES, None, [thrice(DEFAULT, 15), thrice(TUNED_FOR_SMALL, 5)]),
+    ("5000x16k", MANY_FILES, None, [thrice(DEFAULT, 15), once(TUNED_FOR_SMALL, 5)]),
     ("8x64m-20ms", EIGHT_FILES, FAR, [thrice(jraft(16 * MIB), 3)]),
     ("8x8m-20ms", SMALLER_FILES, FAR, [once(DEFAULT, 50)]),
     ("500x16k-20ms", FEWER_FILES, FAR, [once(DEFAULT, 50), once(TUNED_FOR_SMALL, 3)]),
