@@ -25,6 +25,7 @@ from ..sampling import interleave
 
 WARM_UP_SECONDS = 8
 IDLE_SECONDS = 1.5
+INSTALL_PATIENCE = 60
 THROTTLE = 100 * MIB
 # One is over too soon for a 99th percentile.
 UNTHROTTLED_FETCHES = 3
@@ -83,10 +84,16 @@ def _install(leader: Node, cluster: Cluster) -> list[float]:
     with joiner(cluster, seeded=False) as node, ThreadPoolExecutor(1) as operator:
         node.start()
         added = operator.submit(cluster.add, node)
-        latencies = _writes_until(
-            leader, lambda: added.done() or any(node.store.glob("snapshot_*"))
-        )
+        deadline = time.monotonic() + INSTALL_PATIENCE
+
+        def over() -> bool:
+            # The node can be a voter before it has the snapshot, so only a failed add ends this.
+            failed = added.done() and added.exception() is not None
+            return failed or any(node.store.glob("snapshot_*")) or time.monotonic() > deadline
+
+        latencies = _writes_until(leader, over)
         added.result()
+        node.wait_value(leader.status().value)
     return latencies
 
 
