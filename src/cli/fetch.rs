@@ -15,6 +15,7 @@ use super::{output, progress::Display, signals::Signals};
 use crate::{
     api::{parse_base_url, parse_period},
     fetch::{self, Event, Options, Outcome, Session, Status, Transport},
+    snapshot::Peer,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +45,11 @@ pub struct Args {
 
 impl Args {
     fn urls_and_dest(&self) -> Result<(Vec<Url>, PathBuf), String> {
-        let is_directory = |dest: &Path| !dest.to_string_lossy().contains("://");
+        let is_directory = |dest: &Path| {
+            let text = dest.to_string_lossy();
+            let is_address = text.trim_end_matches('/').parse::<Peer>().is_ok() && !dest.exists();
+            !is_address && !text.contains("://")
+        };
         let places = self
             .places
             .split_last()
@@ -92,13 +97,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
             output::print(serde_json::to_string(&Report { stores: &stores })? + "\n")?;
         } else if stores.len() > 1 && !following {
-            let installed = stores
-                .iter()
-                .filter(|it| it.status == Status::Installed)
-                .count();
+            let count = |status| stores.iter().filter(|it| it.status == status).count();
+            let (installed, failed) = (count(Status::Installed), count(Status::Failed));
+            let kept = stores.len() - installed - failed;
             output::print(format_args!(
-                "{installed} of {} stores installed: {}\n",
-                stores.len(),
+                "{installed} stores installed, {kept} left as they were, {failed} failed: {}\n",
                 moved(&stores)
             ))?;
         }

@@ -1,9 +1,10 @@
 //! A progress bar on a terminal, and plain lines elsewhere.
 
 use std::{
+    collections::VecDeque,
     sync::{atomic::Ordering::Relaxed, mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
@@ -11,7 +12,9 @@ use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 use super::output;
 use crate::fetch::Progress;
 
-const BAR: &str = "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left";
+const BAR: &str = "{wide_bar} {msg}";
+/// The rate is that of the last ticks, so that a burst of reused bytes soon leaves it.
+const WINDOW: usize = 15;
 const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -44,6 +47,7 @@ impl Display {
         bar.reset();
         // Lines come soon at first, and then rarely enough for a log.
         let mut next_line = Duration::from_secs(1);
+        let mut recent = VecDeque::new();
         while finished.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
             let (done, total) = (progress.done.load(Relaxed), progress.total.load(Relaxed));
             if total == 0 {
@@ -54,19 +58,36 @@ impl Display {
                 state.set_len(total);
                 state.set_pos(done);
             });
+            recent.push_front((Instant::now(), done));
+            recent.truncate(WINDOW);
+            let (then, done_then) = recent[recent.len() - 1];
+            let rate =
+                done.saturating_sub(done_then) as f64 / then.elapsed().max(TICK).as_secs_f64();
+            let line = line(done, total, rate as u64);
             if bar.is_hidden() && bar.elapsed() >= next_line {
                 next_line += next_line.min(Duration::from_secs(10));
-                let rate = HumanBytes(bar.per_sec() as u64);
-                let (done, total, left) = (
-                    HumanBytes(done),
-                    HumanBytes(total),
-                    HumanDuration(bar.eta()),
-                );
-                output::complain(format_args!("{done} of {total}, {rate}/s, {left} left"));
+                output::complain(&line);
             }
+            bar.set_message(line);
         }
         bar.set_style(blank());
         bar.finish_and_clear();
+    }
+}
+
+fn line(done: u64, total: u64, rate: u64) -> String {
+    let text = format!(
+        "{} of {}, {}/s",
+        HumanBytes(done),
+        HumanBytes(total),
+        HumanBytes(rate)
+    );
+    match total.saturating_sub(done).checked_div(rate) {
+        Some(seconds) => format!(
+            "{text}, {} left",
+            HumanDuration(Duration::from_secs(seconds))
+        ),
+        None => text,
     }
 }
 

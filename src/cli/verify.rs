@@ -62,6 +62,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut verdicts = Vec::new();
     let mut found = root.survey(None)?.peekable();
     while let Some((store, summary)) = found.next() {
+        ensure!(
+            store.is_root() || args.store.is_none(),
+            "--store needs PATH to be one store or one snapshot, not a tree"
+        );
         let is_newest = found.peek().is_none_or(|(next, _)| *next != store);
         let gateway = gateway.as_ref().filter(|_| is_newest && summary.is_ok());
         let directory = match &summary {

@@ -113,6 +113,15 @@ impl Block {
         hasher.finish()
     }
 
+    /// The block's length of `buffer`, which grows if it must.
+    pub fn room_in(self, buffer: &mut Vec<u8>) -> &mut [u8] {
+        let length = self.length() as usize;
+        if buffer.len() < length {
+            *buffer = vec![0; length];
+        }
+        &mut buffer[..length]
+    }
+
     pub fn zeros(self) -> &'static [u8] {
         static ZEROS: std::sync::LazyLock<Vec<u8>> =
             std::sync::LazyLock::new(|| vec![0; Grain::Span.bytes() as usize]);

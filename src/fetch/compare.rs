@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Error, Source, lease::Lease, progress::Tally, retry::persist, schedule::Schedule};
 use crate::{
     api::Open,
-    digest::{Block, Grain, HOLE, Hash},
+    digest::{Block, HOLE, Hash},
     snapshot::{FileName, Snapshot, sparse},
 };
 
@@ -22,12 +22,12 @@ pub struct LocalReader(Vec<u8>);
 
 impl LocalReader {
     pub fn new() -> Self {
-        Self(vec![0; Grain::Span.bytes() as usize])
+        Self(Vec::new())
     }
 
     /// What `file` has in the block's place. A file that is short or unreadable has nothing.
     fn read(&mut self, file: &File, block: Block) -> Option<&[u8]> {
-        let bytes = &mut self.0[..block.length() as usize];
+        let bytes = block.room_in(&mut self.0);
         file.read_exact_at(bytes, block.offset())
             .ok()
             .map(|()| &*bytes)

@@ -5,7 +5,7 @@ use std::{error::Error as _, io, time::Duration};
 use bytes::{Buf, Bytes};
 use http::{StatusCode, header};
 use reqwest::{Client, RequestBuilder, Response};
-use rustls::AlertDescription;
+use rustls::{AlertDescription, CertificateError};
 use tokio::runtime::Runtime;
 
 use super::{Error, Source, error::Trouble};
@@ -253,6 +253,9 @@ fn classify(error: &reqwest::Error) -> Trouble {
             | rustls::Error::AlertReceived(AlertDescription::BadRecordMac),
         ) => Trouble::Cut(cause),
         Some(rustls::Error::AlertReceived(_)) => Trouble::Untrusted(cause),
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(_))) => Trouble::Untrusted(
+            format!("its certificate is not one that --tls-ca or the system trusts ({cause})"),
+        ),
         Some(_) if error.is_connect() => Trouble::Untrusted(cause),
         _ if error.is_connect() => Trouble::Unreachable(cause),
         _ => Trouble::Cut(cause),

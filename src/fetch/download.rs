@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 use super::{Error, connection::Answer, error::Trouble, lease::Lease, progress::Tally};
 use crate::{
     api::{Encoding, FrameHeader},
-    digest::{Block, Grain, HOLE, Hash},
+    digest::{Block, HOLE, Hash},
 };
 
 /// One thread's buffers.
@@ -18,11 +18,10 @@ pub struct Downloader<'a> {
 
 impl<'a> Downloader<'a> {
     pub fn new(tally: &'a Tally) -> Self {
-        let buffer = || vec![0; Grain::Span.bytes() as usize];
         Self {
             tally,
-            plain: buffer(),
-            packed: buffer(),
+            plain: Vec::new(),
+            packed: Vec::new(),
             zstd: None,
         }
     }
@@ -84,11 +83,11 @@ impl<'a> Downloader<'a> {
         let Some(header) = FrameHeader::decode(answer.read_array()?, block) else {
             return Ok(None);
         };
-        let plain = &mut self.plain[..block.length() as usize];
+        let plain = block.room_in(&mut self.plain);
         let unpacked = match header.encoding {
             Encoding::Raw => answer.read_exact(plain).map(|()| true)?,
             Encoding::Zstd => {
-                let packed = &mut self.packed[..header.payload];
+                let packed = &mut block.room_in(&mut self.packed)[..header.payload];
                 answer.read_exact(packed)?;
                 let unpacked = self
                     .zstd

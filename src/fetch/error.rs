@@ -48,7 +48,7 @@ pub enum Trouble {
     /// The reader or the snapshot is gone, or a file has changed under it.
     #[error("answered: {0}")]
     Gone(String),
-    #[error("refused the credentials: {0}")]
+    #[error("refused the credentials: {0}. Check --token-file and --tls-cert")]
     Denied(String),
     #[error("failed the TLS handshake: {0}. Check the URL, --tls-ca and --tls-cert")]
     Untrusted(String),

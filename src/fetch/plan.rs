@@ -12,8 +12,12 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::{
-    Error, Event, Options, Outcome, Session, Source, Status, error::Trouble, refusal,
-    retry::Patience, source::Offer, store::Job,
+    Error, Event, Options, Outcome, Session, Source, Status,
+    error::Trouble,
+    refusal::{self, Refusal},
+    retry::Patience,
+    source::Offer,
+    store::Job,
 };
 use crate::{
     api::Entry,
@@ -114,6 +118,9 @@ fn plan(
             "there is no snapshot{store} at {}",
             sources.join(" or ")
         )));
+    }
+    if let Some(store) = Store::would_swallow(dest, jobs.keys())? {
+        return Err(Refusal::Nested(store.clone()).into());
     }
     Ok(Some(jobs.into_values().collect()))
 }

@@ -47,6 +47,11 @@ pub enum Refusal {
         "{0} has the source's index in another history. Move it out of the store and fetch again"
     )]
     Occupied(DirName),
+    #[error(
+        "DEST looks like a store, and the source's store {0:?} would land inside it, where no node \
+         looks. Pass --store {0}, or give the top of the tree as DEST"
+    )]
+    Nested(StoreName),
 }
 
 /// What a store in DEST holds.

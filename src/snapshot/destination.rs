@@ -17,6 +17,24 @@ const STAGING: &str = ".snapgate-staging";
 const TRASH: &str = ".snapgate-trash";
 
 impl Store {
+    /// One of a tree's `stores`, if `dest` is evidently a store and not the top of that tree: it
+    /// holds snapshots, or is named like one of them.
+    pub fn would_swallow<'a>(
+        dest: &Path,
+        mut stores: impl Iterator<Item = &'a StoreName> + Clone,
+    ) -> Result<Option<&'a StoreName>, WriteError> {
+        if stores.clone().any(StoreName::is_root) {
+            return Ok(None);
+        }
+        let directories = Self::at(dest)?
+            .map(|store| store.directories())
+            .transpose()?;
+        let holds_snapshots = directories.is_some_and(|found| !found.is_empty());
+        Ok(stores.find(|store| {
+            holds_snapshots || Path::new(store.as_str()).file_name() == dest.file_name()
+        }))
+    }
+
     /// Whether the store at `path` has a snapshot, whole or not, or a log beside it.
     pub fn is_occupied(path: &Path) -> Result<bool, WriteError> {
         let directories = Self::at(path)?

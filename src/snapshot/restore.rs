@@ -26,6 +26,11 @@ pub enum RestoreError {
     NotAPeer(Peer, StoreName),
     #[error("--peers names {0} twice")]
     Repeated(Peer),
+    #[error(
+        "DEST looks like a store, and the backup's store {0:?} would land inside it, where no node \
+         looks. Give that store as BACKUP, or the top of the tree as DEST"
+    )]
+    Nested(StoreName),
     #[error("the snapshot of {0:?} names no peers, so nobody could be elected. Give --peers")]
     NoPeers(StoreName),
     #[error(
@@ -60,13 +65,20 @@ pub fn restore(
         return Err(RestoreError::NoSnapshot(backup.into()));
     }
     require_empty(dest, &stores)?;
+    if let Some(store) = Store::would_swallow(dest, stores.iter().map(|it| &it.store))? {
+        return Err(RestoreError::Nested(store.clone()));
+    }
     for done in 0..stores.len() {
         match copy(&root, dest, &stores[done]) {
             Ok(path) => stores[done].path = path,
             Err(error) => {
-                for restored in &stores[..done] {
-                    Destination::lock(&restored.store.under(dest))?
-                        .delete(&restored.original.directory)?;
+                // The first failure is the one to report. What cannot be deleted stops the next restore.
+                for Restored {
+                    store, original, ..
+                } in &stores[..done]
+                {
+                    let _ = Destination::lock(&store.under(dest))
+                        .and_then(|it| it.delete(&original.directory));
                 }
                 return Err(error);
             }

@@ -145,3 +145,27 @@ fn a_tree_is_not_copied_into_the_store_of_a_running_node() {
     pair.gateway = Gateway::serve(&tree, &[]);
     pair.assert_refused(&[], "");
 }
+
+#[test]
+fn a_tree_is_not_copied_or_restored_into_what_is_evidently_a_store() {
+    let (node, dest) = (Scratch::new(), Scratch::new());
+    Snapshot::of_data(5, "x").publish(&node.join("snapshot"));
+    Snapshot::of_data(2, "y").publish(&dest.join("seeded"));
+    let gateway = Gateway::serve(&node, &[]);
+
+    for store in ["snapshot", "seeded"] {
+        fetch(&gateway.url, &dest.join(store), &[]).failed("--store snapshot");
+    }
+    let restored = run(snapgate(&["restore"])
+        .arg(&*node)
+        .arg(dest.join("snapshot")));
+    assert_eq!(restored.code, Some(1));
+    assert_eq!(entries(&dest), ["seeded"]);
+    assert_eq!(entries(&dest.join("seeded")), ["snapshot_2"]);
+}
+
+#[test]
+fn a_second_address_is_not_taken_for_dest() {
+    let refused = run(&mut snapgate(&["fetch", "127.0.0.1:1", "127.0.0.1:2"]));
+    assert_eq!(refused.code, Some(2));
+}
