@@ -8,6 +8,9 @@ use tokio::runtime::Builder;
 use super::{demo, output, signals::Signals};
 use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
 
+/// Tasks run between looks at the sockets. Ours are long, so the default of 61 delays probes.
+const EVENT_INTERVAL: u32 = 8;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A store, a tree with stores anywhere in it, or one snapshot directory
@@ -54,7 +57,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(1) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
-    let runtime = runtime.enable_all().build()?;
+    let runtime = runtime
+        .event_interval(EVENT_INTERVAL)
+        .enable_all()
+        .build()?;
     let served = runtime.block_on(serve(args));
     // A read that is stuck on the disk must not hold up the exit.
     runtime.shutdown_background();

@@ -11,7 +11,7 @@ use std::{
     collections::VecDeque,
     io::{self, IoSlice},
     ops::Range,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::{Arc, LazyLock},
     task::{Context, Poll, ready},
     time::Duration,
@@ -33,6 +33,8 @@ use super::{
 use crate::reader::{ReadError, Transfer};
 
 const MAX_LOAN: usize = 4 << 20;
+/// A fast client yields after this many bytes, so that a probe waits for little.
+const TURN: usize = 1 << 20;
 /// A check this recent still counts as made right before the send.
 const JUST_CHECKED: Duration = Duration::from_micros(50);
 /// A full socket is tried this many times before its client counts as stalled. The kernel calls it
@@ -88,7 +90,9 @@ impl Loans {
             _ => loan.transfer.checked(loan.position),
         };
         let pin = pin.inspect_err(log_cut).map_err(io::Error::other)?;
-        let length = length.min((loan.range.end - loan.range.start) as usize);
+        let length = length
+            .min((loan.range.end - loan.range.start) as usize)
+            .min(TURN);
         let file = &pin.file(loan.position).file;
         let sent = rustix::fs::sendfile(socket, file, Some(&mut loan.range.start), length)?;
         loan.transfer.reader.count_sent(sent as u64);
@@ -129,6 +133,8 @@ pub struct Socket {
     loans: Loans,
     stall_limit: Duration,
     guest: Arc<Guest>,
+    /// Bytes sent since the last yield.
+    streak: usize,
     /// While the socket is full: the next try, and since when it has been full.
     stalled: Option<(Pin<Box<Sleep>>, Instant)>,
 }
@@ -141,6 +147,7 @@ impl Socket {
             loans: Loans::default(),
             stall_limit,
             stalled: None,
+            streak: 0,
         }
     }
 
@@ -224,7 +231,14 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if self.streak >= TURN {
+            self.streak = 0;
+            // Unlike waking ourselves, this lets the runtime look for new connections first.
+            let _ = pin!(tokio::task::yield_now()).poll(cx);
+            return Poll::Pending;
+        }
         let sent = ready!(self.poll_send(cx, slices));
+        self.streak += sent.as_ref().copied().unwrap_or(0);
         if self.stalled.take().is_some() {
             self.guest.resumed();
         }

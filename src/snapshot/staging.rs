@@ -134,6 +134,13 @@ impl<'a> Staging<'a> {
         let meta_name = FileName::meta();
         let written = self.file(&meta_name, meta_mode)?.write_all(&meta.framed);
         self.about(written, "write", &meta_name)?;
+        // After a failed sync the pages look clean, so a later run would verify them from the cache,
+        // sync without error, and publish what never reached the disk.
+        self.sync(meta).inspect_err(|_| drop(remove(&self.path)))
+    }
+
+    fn sync(&self, meta: &super::Meta) -> Result<(), WriteError> {
+        let meta_name = FileName::meta();
         // On FUSE, `syncfs` does not reach the server.
         let fuse = || rustix::fs::fstatfs(&self.handle).is_ok_and(|fs| fs.f_type == 0x6573_5546);
         if meta.files.len() > FEW_FILES && !fuse() {

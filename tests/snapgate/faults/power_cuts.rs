@@ -178,6 +178,12 @@ fn a_failed_write_sync_or_rename_publishes_nothing() {
 
             fetched.failed("Input/output error");
             assert!(!transfer.is_published(), "{call}");
+            if call.contains("sync") {
+                assert!(
+                    !transfer.dest.join(STAGING).exists(),
+                    "unsynced bytes were kept"
+                );
+            }
             transfer.assert_sound();
             transfer.assert_recovers(&Gateway::serve(&transfer.source, &[]).url);
         }
