@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use clap::error::ErrorKind;
+
 use url::Url;
 
 use super::{output, progress::Display, signals::Signals};
@@ -68,10 +68,9 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (urls, dest) = args.urls_and_dest().unwrap_or_else(|fault| {
-        let mut command = <Args as clap::Args>::augment_args(clap::Command::new("fetch"));
-        command.error(ErrorKind::ValueValidation, fault).exit()
-    });
+    let (urls, dest) = args
+        .urls_and_dest()
+        .unwrap_or_else(|fault| super::wrong_usage("fetch", fault));
     let display = Display::new();
     let (shown, json, following) = (display.clone(), args.json, args.follow.is_some());
     let report = move |event: Event<'_>| {

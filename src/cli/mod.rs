@@ -52,3 +52,15 @@ pub fn run() -> ExitCode {
         ExitCode::FAILURE
     })
 }
+
+/// Exits as clap does, for a fault that it cannot see.
+fn wrong_usage(subcommand: &str, fault: impl std::fmt::Display) -> ! {
+    let mut command = command();
+    command.build();
+    let subcommand = command
+        .find_subcommand_mut(subcommand)
+        .expect("it is one of ours");
+    subcommand
+        .error(clap::error::ErrorKind::ValueValidation, fault)
+        .exit()
+}

@@ -3,6 +3,7 @@
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use tokio::runtime::Builder;
 
 use super::{demo, output, signals::Signals};
@@ -14,11 +15,10 @@ const EVENT_INTERVAL: u32 = 8;
 #[derive(clap::Args)]
 pub struct Args {
     /// A store, a tree with stores anywhere in it, or one snapshot directory
-    #[arg(required_unless_present = "demo")]
     root: Option<PathBuf>,
 
     /// Serve a made-up three-node cluster's snapshots, and print curl lines to try
-    #[arg(long, conflicts_with = "root")]
+    #[arg(long, env = "SNAPGATE_DEMO", value_parser = BoolishValueParser::new())]
     demo: bool,
 
     /// How to write the log, which goes to stderr
@@ -42,6 +42,10 @@ enum LogFormat {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // clap would count `SNAPGATE_DEMO=false` as given.
+    if args.demo == args.root.is_some() {
+        super::wrong_usage("serve", "give either a ROOT to serve, or --demo");
+    }
     let log = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
@@ -74,7 +78,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         .root
         .as_deref()
         .or(demo.as_ref().map(|made| made.path()));
-    let root = root.context("give a ROOT to serve, or --demo")?;
+    let root = root.expect("there is a ROOT or a demo");
     let listener = Listener::bind(Gateway::new(root, args.settings.clone())?)?;
     let mut signals = Signals::new()?;
 
