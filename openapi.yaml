@@ -178,6 +178,7 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/NotFound" }
+        "409": { $ref: "#/components/responses/Stale" }
         "429": { $ref: "#/components/responses/TooManyWaiting" }
         "503": { $ref: "#/components/responses/Unavailable" }
 

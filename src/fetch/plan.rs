@@ -73,7 +73,7 @@ fn plan(
     if options.if_empty && Store::is_occupied(dest)? {
         return Ok(None);
     }
-    if dest.ends_with("snapshot") {
+    if Store::is_named(dest, "snapshot") {
         // Also when the source turns out to be a tree, whose stores would land inside this one.
         refusal::check_node(dest, options)?;
     }
@@ -121,6 +121,9 @@ fn plan(
     }
     if let Some(store) = Store::would_swallow(dest, jobs.keys())? {
         return Err(Refusal::Nested(store.clone()).into());
+    }
+    if jobs.keys().all(StoreName::is_root) && Store::is_below(dest) {
+        return Err(Refusal::AboveTheStore.into());
     }
     Ok(Some(jobs.into_values().collect()))
 }

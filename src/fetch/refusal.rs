@@ -52,6 +52,11 @@ pub enum Refusal {
          looks. Pass --store {0}, or give the top of the tree as DEST"
     )]
     Nested(StoreName),
+    #[error(
+        "DEST holds a log or a snapshot/ directory, so it looks like a node's data directory, where \
+         no node looks for a snapshot. Give the store itself, such as DEST/snapshot"
+    )]
+    AboveTheStore,
 }
 
 /// What a store in DEST holds.

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::atomic::Ordering::Relaxed, time::Instant};
 
 use super::{
-    Error, Options, Outcome, Session, Status,
+    Error, Options, Outcome, Session, Status, differences,
     error::Trouble,
     install::{Installer, Round},
     progress::Tally,
@@ -11,7 +11,10 @@ use super::{
     retry::Patience,
     source::Offer,
 };
-use crate::snapshot::{Destination, Store, StoreName};
+use crate::{
+    api::Open,
+    snapshot::{Destination, Store, StoreName},
+};
 
 /// A leader soon drops the log behind an old snapshot, so a copy that ends behind its source goes
 /// on. It stops after this many, or a busy source would keep it for ever.
@@ -58,7 +61,7 @@ impl Job {
             return Ok(Outcome::occupied(&self.name));
         }
         refusal::check_node(&self.path, options)?;
-        self.rank();
+        self.rank(session);
         let best = self
             .offers
             .first()
@@ -84,32 +87,85 @@ impl Job {
         let outcome = settled.map_or_else(|| self.catch_up(&run), Ok);
         let outcome = outcome.inspect_err(|_| drop(destination.put_aside()))?;
         destination.tidy()?;
-        let (Some(keep), Some(held)) = (options.keep, &outcome.snapshot) else {
-            return Ok(outcome);
+        if let (Status::UpToDate, Some(held)) = (outcome.status, &outcome.snapshot)
+            && Some(held.bytes) != offered_size
+        {
+            session.notice(format_args!(
+                "{} has the source's index and term, but not its size. Unless it came from another \
+                 node, move it out of the store and fetch again",
+                held.path.display()
+            ));
+        }
+        if let Some(keep) = options.keep {
+            self.prune(&run, &outcome, keep as usize)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Deletes what `--keep` does not cover, once the newest snapshot is known to be good.
+    fn prune(&self, run: &Installer<'_>, outcome: &Outcome, keep: usize) -> Result<(), Error> {
+        let Installer {
+            session,
+            destination,
+            ..
+        } = *run;
+        let Some(held) = &outcome.snapshot else {
+            return Ok(());
         };
-        // A copy that this run has not verified must at least have its source's size.
-        let trusted = outcome.status == Status::Installed || Some(held.bytes) == offered_size;
         if outcome.status == Status::Ahead {
             session
                 .spared
                 .lock()
                 .entry(self.path.clone())
                 .or_insert(held.path.clone());
-        } else if trusted {
-            let spared = session.spared.lock().get(&self.path).cloned();
-            destination.prune(keep as usize, spared.as_deref())?;
+            return Ok(());
         }
-        Ok(outcome)
+        let spared = session.spared.lock().get(&self.path).cloned();
+        let surplus = destination.surplus(keep, spared.as_deref())?;
+        let equals_source = || -> Result<bool, Error> {
+            let Offer { source, snapshot } = &self.offers[0];
+            let which = Open {
+                store: Some(snapshot.store.clone()),
+                index: Some(snapshot.directory.index()),
+            };
+            let ours = destination.store.open(&snapshot.directory)?;
+            Ok(differences(source, &which, &ours)?.is_empty())
+        };
+        // A copy that this run did not make may have been damaged since.
+        if surplus.is_empty()
+            || outcome.status == Status::Installed
+            || equals_source().unwrap_or(false)
+        {
+            return Ok(surplus.iter().try_for_each(|old| destination.delete(old))?);
+        }
+        session.notice(format_args!(
+            "keeping the snapshots before {}, which could not be matched with the source's",
+            held.path.display()
+        ));
+        Ok(())
     }
 
     /// Puts the newest offer first, and drops those from another cluster than that one's.
-    fn rank(&mut self) {
+    fn rank(&mut self, session: &Session) {
         self.offers
             .sort_by_key(|offer| std::cmp::Reverse(offer.snapshot.directory.index()));
-        if let Some(best) = self.offers.first().map(|offer| offer.snapshot.clone()) {
+        let Some(best) = self.offers.first().map(|offer| offer.snapshot.clone()) else {
+            return;
+        };
+        let is_stranger = |offer: &mut Offer| !refusal::are_related(&offer.snapshot, &best);
+        let strangers =
             self.offers
-                .retain(|offer| refusal::are_related(&offer.snapshot, &best));
+                .extract_if(.., is_stranger)
+                .map(|Offer { source, snapshot }| {
+                    format!(
+                        "{source}: {} shares no peer with the newest snapshot",
+                        snapshot.store.path_of(&snapshot.directory)
+                    )
+                });
+        for fault in self.faults.iter().cloned().chain(strangers) {
+            session.notice(format_args!("{fault}; going on without it"));
         }
+        self.name = best.store;
     }
 
     fn catch_up(&mut self, run: &Installer<'_>) -> Result<Outcome, Error> {

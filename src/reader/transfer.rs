@@ -54,6 +54,12 @@ impl Transfer {
         }
     }
 
+    /// Fails if any of the files has changed. Blocks for as long as there are files.
+    pub fn check_all(&self) -> Result<(), ReadError> {
+        (0..self.reader.summary.stats.len())
+            .try_for_each(|position| self.checked(position).map(drop))
+    }
+
     /// Copies out the first piece of a non-empty range.
     pub async fn read(&self, position: usize, range: Range<u64>) -> Result<Piece, ReadError> {
         let pin = self.pin()?;

@@ -86,7 +86,7 @@ impl Layout {
         let transfer = sender.transfer.clone();
         let checked = move || {
             let summary = transfer.reader.summary.clone();
-            (0..summary.stats.len()).try_for_each(|file| transfer.checked(file).map(drop))?;
+            transfer.check_all()?;
             Ok(Self::new(summary))
         };
         sender.transfer.disk.wait_turn(checked).await

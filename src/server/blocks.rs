@@ -31,6 +31,10 @@ pub async fn checksums(
     Leased(transfer): Leased,
     request: Parts,
 ) -> Result<Response, Error> {
+    let transfer = shared
+        .disk
+        .wait_turn(move || transfer.check_all().map(|()| transfer))
+        .await?;
     let summary = transfer.reader.summary.clone();
     // With its length, a list that was cut shows as such through an HTTP/1.0 proxy too.
     let names = summary.meta.files.iter().map(|listed| listed.name.as_str());

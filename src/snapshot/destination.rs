@@ -17,6 +17,16 @@ const STAGING: &str = ".snapgate-staging";
 const TRASH: &str = ".snapgate-trash";
 
 impl Store {
+    /// Whether `path` ends in `name`, as it is spelt or where it leads.
+    pub fn is_named(path: &Path, name: impl AsRef<Path>) -> bool {
+        path.ends_with(&name) || path.canonicalize().is_ok_and(|real| real.ends_with(name))
+    }
+
+    /// Whether `path` is evidently a node's data directory, and so the place above a store.
+    pub fn is_below(path: &Path) -> bool {
+        path.join("snapshot").is_dir() || Node::with_log(&path.join("log")) != Node::Absent
+    }
+
     /// One of a tree's `stores`, if `dest` is evidently a store and not the top of that tree: it
     /// holds snapshots, or is named like one of them.
     pub fn would_swallow<'a>(
@@ -31,7 +41,10 @@ impl Store {
             .transpose()?;
         let holds_snapshots = directories.is_some_and(|found| !found.is_empty());
         Ok(stores.find(|store| {
-            holds_snapshots || Path::new(store.as_str()).file_name() == dest.file_name()
+            holds_snapshots
+                || Path::new(store.as_str())
+                    .file_name()
+                    .is_some_and(|name| Self::is_named(dest, name))
         }))
     }
 
@@ -162,28 +175,28 @@ impl Destination {
         parking(path).is_some_and(|parked| parked.exists())
     }
 
-    /// Deletes what is older than the `keep` newest whole snapshots, but never the newest that
-    /// lists a file, nor the `spared` one.
-    pub fn prune(&self, keep: usize, spared: Option<&Path>) -> Result<(), WriteError> {
+    /// The snapshots older than the `keep` newest whole ones, but never the newest that lists a
+    /// file, nor the `spared` one. A directory with no meta file may be anything, and stays.
+    pub fn surplus(&self, keep: usize, spared: Option<&Path>) -> Result<Vec<DirName>, WriteError> {
         let whole: Vec<Summary> = self.store.survey().into_iter().rev().flatten().collect();
-        let Some(oldest_kept) = whole.iter().take(keep).next_back() else {
-            return Ok(());
-        };
+        let oldest_kept = whole
+            .iter()
+            .take(keep)
+            .next_back()
+            .map(|kept| &kept.directory);
         let last_good = whole.iter().find(|summary| !summary.stats.is_empty());
-
-        for directory in self.store.directories()? {
-            if directory < oldest_kept.directory
-                && spared.is_none_or(|spared| !spared.ends_with(&directory))
-                && last_good.is_none_or(|good| good.directory != directory)
-            {
-                self.delete(&directory)?;
-            }
-        }
-        Ok(())
+        let mut surplus = self.store.directories()?;
+        surplus.retain(|directory| {
+            Some(directory) < oldest_kept
+                && last_good.is_none_or(|good| good.directory != *directory)
+                && spared.is_none_or(|spared| !spared.ends_with(directory))
+                && self.path.join(directory).join(super::META_FILE).exists()
+        });
+        Ok(surplus)
     }
 
     /// Renames first, so that no `snapshot_*` is ever half deleted.
-    pub(super) fn delete(&self, directory: &DirName) -> Result<(), WriteError> {
+    pub fn delete(&self, directory: &DirName) -> Result<(), WriteError> {
         let (path, trash) = (self.path.join(directory), self.path.join(TRASH));
         fs::rename(&path, &trash).doing("delete", &path)?;
         self.handle.sync_all().doing("sync", &self.path)?;

@@ -31,6 +31,8 @@ pub enum RestoreError {
          looks. Give that store as BACKUP, or the top of the tree as DEST"
     )]
     Nested(StoreName),
+    #[error("BACKUP is one store, and DEST looks like a node's data directory. Give DEST/snapshot")]
+    AboveTheStore,
     #[error("the snapshot of {0:?} names no peers, so nobody could be elected. Give --peers")]
     NoPeers(StoreName),
     #[error(
@@ -67,6 +69,9 @@ pub fn restore(
     require_empty(dest, &stores)?;
     if let Some(store) = Store::would_swallow(dest, stores.iter().map(|it| &it.store))? {
         return Err(RestoreError::Nested(store.clone()));
+    }
+    if stores.iter().all(|it| it.store.is_root()) && Store::is_below(dest) {
+        return Err(RestoreError::AboveTheStore);
     }
     for done in 0..stores.len() {
         match copy(&root, dest, &stores[done]) {

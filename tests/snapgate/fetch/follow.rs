@@ -105,3 +105,19 @@ fn follow_that_is_stopped_midway_does_not_exit_0_over_its_staging() {
     let succeeded = process.finish().code == Some(0);
     assert!(!succeeded || entries(&pair.dest) == ["snapshot_3"]);
 }
+
+#[test]
+fn keep_deletes_nothing_for_a_damaged_copy_and_never_a_nested_store() {
+    let (_store, gateway) = Gateway::with(&Snapshot::of_data(9, "good"), &[]);
+    let dest = Scratch::new();
+    Snapshot::of_data(3, "x").publish(&dest.join("snapshot_1/group/snapshot"));
+    Snapshot::of_data(8, "last good").publish(&dest);
+    Snapshot::of_data(9, "g00d").publish(&dest);
+
+    fetch(&gateway.url, &dest, &["--keep", "1"]).only("up_to_date");
+    assert_eq!(entries(&dest), ["snapshot_1", "snapshot_8", "snapshot_9"]);
+
+    dest.put("snapshot_9/data", "good");
+    fetch(&gateway.url, &dest, &["--keep", "1"]).only("up_to_date");
+    assert_eq!(entries(&dest), ["snapshot_1", "snapshot_9"]);
+}

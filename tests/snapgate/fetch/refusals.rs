@@ -169,3 +169,24 @@ fn a_second_address_is_not_taken_for_dest() {
     let refused = run(&mut snapgate(&["fetch", "127.0.0.1:1", "127.0.0.1:2"]));
     assert_eq!(refused.code, Some(2));
 }
+
+#[test]
+fn one_store_is_not_copied_into_a_nodes_data_directory() {
+    let (_store, gateway) = Gateway::with(&Snapshot::of_data(5, "x"), &[]);
+    for marker in ["log/CURRENT", "snapshot/.keep"] {
+        let node = Scratch::new();
+        node.put(marker, "");
+        fetch(&gateway.url, &node, &[]).failed("DEST/snapshot");
+        assert_eq!(entries(&node).len(), 1);
+    }
+}
+
+#[test]
+fn a_store_is_recognised_behind_a_symlink() {
+    let (node, dest) = (Scratch::new(), Scratch::new());
+    Snapshot::of_data(5, "x").publish(&node.join("snapshot"));
+    dest.put("snapshot/.keep", "");
+    std::os::unix::fs::symlink("snapshot", dest.join("link")).unwrap();
+    let gateway = Gateway::serve(&node, &[]);
+    fetch(&gateway.url, &dest.join("link"), &[]).failed("--store snapshot");
+}
