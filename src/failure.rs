@@ -15,6 +15,8 @@ pub enum Failure {
     Locked,
     Owner,
     Interrupted,
+    RaftMeta,
+    Clock,
 
     // The source.
     Unreachable,
@@ -44,4 +46,7 @@ pub enum Failure {
     Damaged,
     Differs,
     MissingStore,
+    Stale,
+    OtherBackup,
+    LaterVersion,
 }

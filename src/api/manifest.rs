@@ -7,9 +7,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    disk::Stat,
+    digest::FileHash,
     format::{DirName, FileName, Format, Listed, LogId, Meta, StoreName},
     store::{StoreError, Summary},
+    text::Moment,
 };
 
 /// A reader and the snapshot that it pins.
@@ -55,6 +56,9 @@ pub struct Description {
     pub old_learners: Vec<String>,
     /// Unknown for a meta file that stands alone.
     pub size: Option<u64>,
+    /// When the node took it. Unknown for such a meta file too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_at: Option<Moment>,
     #[serde(flatten)]
     pub on_disk: Option<OnDisk>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,6 +73,9 @@ pub struct OnDisk {
     /// The id of the group that all the files belong to, if there is one.
     pub group: Option<u32>,
     pub meta_blake3: String,
+    /// The directory of the node's `raft_meta`, from the store's parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raft_meta: Option<StoreName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,6 +91,9 @@ pub struct FileEntry {
     pub checksum: Option<String>,
     /// In base64.
     pub user_meta: Option<String>,
+    /// What a backup's record has for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blake3: Option<Box<FileHash>>,
 }
 
 /// Permission bits, written in octal. No others can be parsed, so no gateway can plant a setuid
@@ -151,6 +161,7 @@ impl Description {
             learners: meta.members.learners.clone(),
             old_learners: meta.members.old_learners.clone(),
             size: None,
+            taken_at: None,
             files: None,
             on_disk: None,
         }
@@ -160,12 +171,17 @@ impl Description {
         let (store, directory) = (summary.store.clone(), summary.directory.clone());
         Self {
             size: Some(summary.size()),
+            taken_at: Some(summary.taken_at),
             ..Self::of_meta(store, directory, &summary.meta)
         }
     }
 
     pub fn full(summary: &Summary) -> Self {
-        Self::without_files(summary).with_files(&summary.meta, &summary.stats)
+        let files = (0..summary.stats.len()).map(|position| FileEntry::of(summary, position));
+        Self {
+            files: Some(files.collect()),
+            ..Self::without_files(summary)
+        }
     }
 
     pub fn without_files(summary: &Summary) -> Self {
@@ -174,6 +190,7 @@ impl Description {
             meta_mode: Mode(summary.meta_stat.mode),
             group: summary.group(),
             meta_blake3: summary.meta.blake3.to_string(),
+            raft_meta: summary.raft_meta(),
         });
         Self {
             on_disk,
@@ -181,15 +198,6 @@ impl Description {
         }
     }
 
-    pub fn with_files(mut self, meta: &Meta, stats: &[Stat]) -> Self {
-        let listed = meta.files.iter().enumerate();
-        let entries = listed.map(|(at, listed)| FileEntry::new(listed, stats.get(at)));
-        self.files = Some(entries.collect());
-        self
-    }
-}
-
-impl Description {
     pub fn log_id(&self) -> LogId {
         LogId {
             term: self.last_included_term,
@@ -214,12 +222,26 @@ impl Description {
 }
 
 impl FileEntry {
-    pub fn new(listed: &Listed, stat: Option<&Stat>) -> Self {
+    /// The file at `position` in the meta's table.
+    pub fn of(summary: &Summary, position: usize) -> Self {
+        let (stat, record) = (&summary.stats[position], summary.record.as_ref());
+        Self {
+            size: Some(stat.size()),
+            mode: Some(Mode(stat.mode)),
+            allocated: stat.is_sparse().then_some(stat.allocated),
+            blake3: record.map(|it| it.files[position].blake3.into()),
+            ..Self::listed(&summary.meta.files[position])
+        }
+    }
+
+    /// What the meta alone says.
+    pub fn listed(listed: &Listed) -> Self {
         Self {
             name: listed.name.clone(),
-            size: stat.map(Stat::size),
-            mode: stat.map(|stat| Mode(stat.mode)),
-            allocated: stat.filter(|it| it.is_sparse()).map(|it| it.allocated),
+            size: None,
+            mode: None,
+            allocated: None,
+            blake3: None,
             source: if listed.reference {
                 FileSource::Reference
             } else {
@@ -235,6 +257,16 @@ impl Entry {
     pub fn store(&self) -> &StoreName {
         let (Self::Broken { store, .. } | Self::Whole(Description { store, .. })) = self;
         store
+    }
+
+    /// Whether it is the snapshot with `index`, or a store that cannot be read.
+    pub fn may_have(&self, index: u64) -> bool {
+        match self {
+            Self::Broken { directory, .. } => {
+                directory.as_ref().is_none_or(|it| it.index() == index)
+            }
+            Self::Whole(snapshot) => snapshot.directory.index() == index,
+        }
     }
 
     pub fn new(store: StoreName, found: Result<Description, StoreError>) -> Self {
@@ -257,6 +289,7 @@ fn already_clean<'de, D: serde::Deserializer<'de>>(from: D) -> Result<FileName, 
     use serde::de::Error;
     let text = String::deserialize(from)?;
     let name: FileName = text.parse().map_err(Error::custom)?;
+    name.check_listable().map_err(Error::custom)?;
     let unclean = || {
         Error::custom(format_args!(
             "the name {text:?} is not a clean relative path"

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::output;
 use crate::{
-    commands::{create::CreateError, restore::RestoreError, verify::VerifyError},
+    commands::{
+        backup::BackupError, create::CreateError, restore::RestoreError, verify::VerifyError,
+    },
     credentials::CredentialError,
     failure::Failure,
     fetch::{TransferError, stores::FetchError},
@@ -49,6 +51,7 @@ pub fn code(error: &anyhow::Error) -> Failure {
             .or(cause.downcast_ref().map(TransferError::code))
             .or(cause.downcast_ref().map(RestoreError::code))
             .or(cause.downcast_ref().map(VerifyError::code))
+            .or(cause.downcast_ref().map(BackupError::code))
             .or(cause.downcast_ref().map(CreateError::code))
             .or(cause.downcast_ref().map(WriteError::code))
             .or(cause.downcast_ref().map(StoreError::code))

@@ -1,23 +1,18 @@
 //! `snapgate fetch`.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{collections::HashSet, path::PathBuf, process::ExitCode, time::Duration};
 
 use bytesize::ByteSize;
-
+use parking_lot::Mutex;
 use url::Url;
 
-use super::{
-    failure::Usage,
-    output, places,
-    progress::Bar,
-    signals::{Hangup, Signals},
-};
+use super::{failure::Usage, output, places, progress::Bar, signals::interruptible};
 use crate::{
     fetch::{
-        Context, Options, Transport,
+        Options, Transport,
         copy::Workers,
         source::gateway::{Client, Credentials, GatewaySource},
-        stores::{Fetch, Outcome, Status},
+        stores::{Fetch, Outcome, Status, write_metrics},
     },
     store::write::Dest,
     text::{parse_base_url, parse_period, redact},
@@ -37,8 +32,13 @@ pub struct Args {
 
     /// Look for a new snapshot this often, until stopped
     #[arg(long, env = "SNAPGATE_FOLLOW", value_name = "TIME", value_parser = parse_period)]
-    #[arg(requires = "keep", conflicts_with = "if_empty")]
+    #[arg(requires = "keep", conflicts_with_all = ["if_empty", "index"])]
     follow: Option<Duration>,
+
+    /// After each round, replace this file with how the backup stands, as Prometheus text
+    #[arg(long, env = "SNAPGATE_METRICS_FILE", value_name = "FILE")]
+    #[arg(conflicts_with_all = ["if_empty", "node"])]
+    metrics_file: Option<PathBuf>,
 
     #[command(flatten)]
     transport: Transport,
@@ -69,17 +69,13 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (urls, dest) = args.urls_and_dest().map_err(Usage)?;
+    let (urls, path) = args.urls_and_dest().map_err(Usage)?;
     let transport = args.transport;
     // In this order: root reads the credentials, and gives up root before any thread starts.
     let credentials = Credentials::load(transport.credentials)?;
-    let dest = Dest::claim(&dest)?;
+    let dest = Dest::claim(&path)?;
     let bar = Bar::new();
-    let shown = bar.clone();
-    let context = Context::new(transport.timeout, move |text| {
-        shown.above(|| output::complain(text))
-    })?;
-    interrupt_on_signal(&context)?;
+    let context = interruptible(transport.timeout, &bar)?;
 
     let client = Client::new(&context, credentials, transport.throttle);
     let sources = || {
@@ -93,15 +89,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Workers::new(&context, transport.connections),
     );
     let following = args.follow.is_some();
-    let finished = |outcome: &Outcome| bar.above(|| print_line(outcome, args.json, following));
+    let dropped = Mutex::new(HashSet::new());
+    let finished = |outcome: &Outcome| {
+        let is_routine = match outcome.status {
+            Status::UpToDate => following,
+            Status::Dropped => !dropped.lock().insert(outcome.store.clone()),
+            _ => false,
+        };
+        bar.above(|| print_line(outcome, args.json || is_routine));
+    };
     loop {
-        let report = bar.during(&fetch.progress, || fetch.round(&sources, finished));
+        let mut report = bar.during(&fetch.progress, || fetch.round(&sources, finished));
+        let metrics = args.metrics_file.as_ref();
+        if let Some(Err(error)) = metrics.map(|file| write_metrics(file, &path, &report)) {
+            output::complain(&error);
+            report.fail(&error.into());
+        }
         if args.json {
             output::print(serde_json::to_string(&report)? + "\n")?;
         } else if report.stores.len() > 1 && !following {
             output::print(totals(&report.stores))?;
         }
-        let status = output::status(report.stores.iter().all(|it| it.status != Status::Failed));
+        let status = output::status(report.succeeded());
         match args.follow {
             None => return Ok(status),
             Some(_) if context.check_not_interrupted().is_err() => return Ok(status),
@@ -111,24 +120,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The first signal lets the threads release their readers. The second does not wait for them.
-fn interrupt_on_signal(context: &Context) -> std::io::Result<()> {
-    let _in_runtime = context.runtime.enter();
-    let (mut signals, stopped) = (Signals::new(Hangup::Stops)?, context.clone());
-    context.runtime.spawn(async move {
-        signals.next().await;
-        stopped.interrupt();
-        signals.next().await;
-        std::process::exit(1);
-    });
-    Ok(())
-}
-
-fn print_line(outcome: &Outcome, json: bool, following: bool) {
-    let is_routine = following && outcome.status == Status::UpToDate;
+fn print_line(outcome: &Outcome, only_failures: bool) {
     if outcome.status == Status::Failed {
         output::complain(line(outcome));
-    } else if !json && !is_routine {
+    } else if !only_failures {
         // The copy is done, whether or not anyone can be told.
         let _ = output::print(output::inert(line(outcome)) + "\n");
     }
@@ -136,7 +131,10 @@ fn print_line(outcome: &Outcome, json: bool, following: bool) {
 
 fn totals(stores: &[Outcome]) -> String {
     let count = |status| stores.iter().filter(|it| it.status == status).count();
-    let (installed, failed) = (count(Status::Installed), count(Status::Failed));
+    let (installed, failed) = (
+        count(Status::Installed) + count(Status::Repaired),
+        count(Status::Failed),
+    );
     let (kept, moved) = (stores.len() - installed - failed, moved(stores));
     format!("{installed} stores installed, {kept} left as they were, {failed} failed: {moved}\n")
 }
@@ -147,14 +145,15 @@ fn line(outcome: &Outcome) -> String {
         let (index, term) = (held.last_included_index, held.last_included_term);
         format!("{} (index {index}, term {term})", held.path.display())
     });
+    let moved = moved(std::slice::from_ref(outcome));
+    let copied = format!("{held} in {:.2} s: {moved}", outcome.seconds);
     let text = match outcome.status {
-        Status::Installed => {
-            let moved = moved(std::slice::from_ref(outcome));
-            format!("installed {held} in {:.2} s: {moved}", outcome.seconds)
-        }
+        Status::Installed => format!("installed {copied}"),
+        Status::Repaired => format!("repaired {copied}"),
         Status::UpToDate => format!("up to date: {held}"),
         Status::Ahead => format!("ahead of the source, and kept: {held}"),
         Status::Skipped => format!("skipped: {reason}"),
+        Status::Dropped => format!("dropped: {reason}"),
         Status::Failed => format!("failed: {reason}"),
     };
     if outcome.store.is_root() {

@@ -73,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if args.text {
         for (snapshot, meta) in whole.iter().zip(&metas) {
             if snapshots.len() > 1 {
-                let path = snapshot.store.path_of(&snapshot.directory);
+                let path = snapshot.store.join(&snapshot.directory);
                 output::print(format_args!("# {}\n", output::inert(path)))?;
             }
             output::print(meta.to_text())?;
@@ -117,6 +117,7 @@ fn tables(snapshots: &[&Description]) -> String {
         "TERM",
         "FILES",
         "SIZE",
+        "TAKEN",
         "PEERS",
     ];
     let rows = snapshots.iter().map(|snapshot| {
@@ -128,6 +129,7 @@ fn tables(snapshots: &[&Description]) -> String {
             snapshot.last_included_term.to_string(),
             snapshot.files.as_ref().map_or(0, Vec::len).to_string(),
             size(snapshot.size),
+            snapshot.taken_at.map_or("-".into(), |it| it.to_string()),
             members(snapshot),
         ]
     });

@@ -9,6 +9,7 @@ mod inspect;
 mod log;
 mod output;
 mod places;
+mod plan_restore;
 mod progress;
 mod restore;
 mod serve;
@@ -28,11 +29,13 @@ enum Command {
     Fetch(Box<fetch::Args>),
     /// Describe a meta file, a snapshot, a store, a tree of stores or a gateway
     Inspect(inspect::Args),
-    /// Check that snapshots are complete and, if asked, identical to a gateway's
+    /// Check that snapshots match their records and, if asked, a gateway's
     Verify(verify::Args),
     /// Make a snapshot from the files of a directory
     Create(create::Args),
-    /// Make one node of a new cluster from a backup
+    /// Choose and verify the snapshots to restore, and print the ticket for every node
+    PlanRestore(plan_restore::Args),
+    /// Make one node of a new cluster from a backup and its ticket
     Restore(restore::Args),
 }
 
@@ -55,6 +58,7 @@ pub fn run() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Create(args) => create::run(args),
+        Command::PlanRestore(args) => plan_restore::run(args),
         Command::Restore(args) => restore::run(args),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref::<failure::Usage>() {

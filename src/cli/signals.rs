@@ -1,8 +1,27 @@
 //! The signals that ask a process to stop.
 
-use std::io;
+use std::{io, time::Duration};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::{output, progress::Bar};
+use crate::fetch::Context;
+
+/// The context of a copy, whose notices stand above `bar`. The first signal lets its threads put
+/// their work in order. The second does not wait for them.
+pub fn interruptible(timeout: Duration, bar: &Bar) -> io::Result<Context> {
+    let bar = bar.clone();
+    let context = Context::new(timeout, move |text| bar.above(|| output::complain(text)))?;
+    let _in_runtime = context.runtime.enter();
+    let (mut signals, stopped) = (Signals::new(Hangup::Stops)?, context.clone());
+    context.runtime.spawn(async move {
+        signals.next().await;
+        stopped.interrupt();
+        signals.next().await;
+        std::process::exit(1);
+    });
+    Ok(context.clone())
+}
 
 /// What SIGHUP means to a command.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::{fs::File, path::Path, sync::Arc};
 
 use super::remote::Remote;
 use crate::{
-    api::{Description, Entry},
+    api::{Description, Entry, FileEntry},
     fetch::TransferError,
     format::{DirName, Meta, StoreName},
     store::{Defect, Root, StoreError, read_meta_file},
@@ -32,9 +32,12 @@ pub fn meta_file(path: &Path) -> anyhow::Result<Inspected> {
         meta => meta?,
     };
     let directory = DirName::new(meta.log_id.index, meta.format);
-    let description = Description::of_meta(StoreName::root(), directory, &meta);
+    let description = Description {
+        files: Some(meta.files.iter().map(FileEntry::listed).collect()),
+        ..Description::of_meta(StoreName::root(), directory, &meta)
+    };
     let mut inspected = Inspected::default();
-    inspected.add(description.with_files(&meta, &[]), meta.into());
+    inspected.add(description, meta.into());
     Ok(inspected)
 }
 

@@ -1,32 +1,38 @@
-//! Checking the snapshots on this machine, by themselves or against a gateway's.
+//! Checking the snapshots on this machine, against their records and a gateway's.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
+    time::Duration,
 };
 
 use serde::Serialize;
 
-use super::remote::Remote;
+use super::{
+    backup::{Backup, BackupError},
+    remote::Remote,
+};
 use crate::{
     failure::Failure,
     fetch::{
-        Cause, TransferError, copy,
+        Cause, Progress, TransferError, copy,
         stores::{FetchError, Naming},
     },
     format::{DirName, FileName, StoreName},
-    store::{Root, Snapshot, StoreError},
+    store::{Snapshot, SnapshotHasher, StoreError},
+    text::Moment,
 };
 
 /// Names of differing files in one message.
 const SHOWN: usize = 10;
 
 pub struct Request<'a> {
-    pub path: &'a Path,
+    pub backup: &'a Backup,
     pub against: Option<&'a Remote>,
-    /// The gateway's name for the store, when `path` is one.
+    /// The gateway's name for the store, when the backup is one.
     pub store: Option<&'a StoreName>,
     pub exclude: &'a [StoreName],
+    pub progress: &'a Progress,
 }
 
 /// What was found of one snapshot, or of a store that has none.
@@ -35,6 +41,12 @@ pub struct Finding {
     pub store: StoreName,
     pub directory: Option<DirName>,
     pub ok: bool,
+    /// Whether it has a record to be checked against.
+    pub checked: bool,
+    pub taken_at: Option<Moment>,
+    /// Whether `--keep` spares it, and whether the source has dropped its group.
+    pub spared: bool,
+    pub dropped: bool,
     /// Whether it was compared with the gateway's.
     pub compared: bool,
     /// Whether the gateway read its files afresh for that.
@@ -47,10 +59,17 @@ pub struct Finding {
 
 #[derive(Debug, thiserror::Error)]
 pub enum VerifyError {
-    #[error("cannot verify {}: {}", .0.display(), .1)]
-    Path(PathBuf, std::io::Error),
-    #[error("there is no snapshot in {}", .0.display())]
-    NoSnapshot(PathBuf),
+    #[error(transparent)]
+    Backup(#[from] BackupError),
+    #[error("{0}, which was the store's newest, is gone. Fetch again")]
+    Lost(String),
+    #[error("the backup's last whole success was at {0}, more than {1} ago")]
+    Stale(Moment, humantime::FormattedDuration),
+    #[error(
+        "no whole success is on record, so the backup's age is unknown. PATH must be the DEST of a \
+         fetch that has succeeded"
+    )]
+    NeverSucceeded,
     #[error("--store needs PATH to be one store or one snapshot, not a tree")]
     StoreOfATree,
     #[error(transparent)]
@@ -82,8 +101,10 @@ pub enum VerifyError {
 impl VerifyError {
     pub fn code(&self) -> Failure {
         match self {
-            Self::Path(..) => Failure::Io,
-            Self::NoSnapshot(_) | Self::NothingThere(_) => Failure::NoSnapshot,
+            Self::Backup(error) => error.code(),
+            Self::Lost(_) => Failure::Damaged,
+            Self::Stale(..) | Self::NeverSucceeded => Failure::Stale,
+            Self::NothingThere(_) => Failure::NoSnapshot,
             Self::StoreOfATree => Failure::WrongLevel,
             Self::Local(error) => error.code(),
             Self::Source(error) => match error.source_cause() {
@@ -106,33 +127,41 @@ fn first_few(names: &[FileName]) -> String {
     }
 }
 
-/// Checks every snapshot under the path, and compares each store's newest.
+/// Checks every snapshot and the list of stores, and compares each store's newest.
 pub fn verify(request: Request<'_>) -> Result<Vec<Finding>, VerifyError> {
-    let path = request.path;
-    let root = Root::new(path).map_err(|cause| VerifyError::Path(path.into(), cause))?;
-    let complete = |snapshot: Snapshot| snapshot.size().map(|_| snapshot.directory);
-    let mut found = root.survey_with(None, complete)?;
+    let backup = request.backup;
+    let complete = |snapshot: Snapshot| Ok((snapshot.size()?, snapshot.directory));
+    let mut found = backup.root.survey_with(None, complete)?;
     found.retain(|(store, _)| !store.is_excluded(request.exclude));
-    if found.is_empty() {
-        return Err(VerifyError::NoSnapshot(path.into()));
-    }
     let is_tree = found.iter().any(|(store, _)| !store.is_root());
     if is_tree && request.store.is_some() {
         return Err(VerifyError::StoreOfATree);
     }
     let gateway = Against::of(&request, is_tree)?;
+    let sizes = found
+        .iter()
+        .filter_map(|(_, found)| Some(found.as_ref().ok()?.0));
+    request.progress.total.fetch_add(sizes.sum(), Relaxed);
 
-    let mut findings = Vec::new();
+    let (mut findings, mut hasher) = (Vec::new(), SnapshotHasher::default());
     let mut found = found.into_iter().peekable();
-    while let Some((store, directory)) = found.next() {
+    while let Some((store, found_here)) = found.next() {
         let is_newest = found.peek().is_none_or(|(next, _)| *next != store);
         let gateway = gateway.as_ref().filter(|_| is_newest);
-        findings.push(judge(&root, store, directory, gateway));
+        let directory = found_here.map(|(_, directory)| directory);
+        findings.push(judge(&request, &mut hasher, store, directory, gateway));
+        if is_newest {
+            hasher = SnapshotHasher::default();
+        }
+    }
+    findings.extend(what_is_gone(&request, &findings));
+    if findings.is_empty() {
+        return Err(BackupError::NoSnapshot(backup.path.clone()).into());
     }
     if let Some(gateway) = gateway.filter(|_| is_tree) {
         let here: BTreeSet<_> = findings.iter().map(|it| it.store.clone()).collect();
         for store in gateway.stores.keys().filter(|it| !here.contains(*it)) {
-            let mut finding = Finding::new(store.clone(), None);
+            let mut finding = Finding::new(backup, store.clone(), None);
             finding.compared = true;
             findings.push(finding.failed(&VerifyError::MissingHere(store.clone())));
         }
@@ -140,8 +169,48 @@ pub fn verify(request: Request<'_>) -> Result<Vec<Finding>, VerifyError> {
     Ok(findings)
 }
 
+/// Fails unless `last_success` is at most `max_age` ago.
+pub fn check_age(last_success: Option<Moment>, max_age: Duration) -> Result<(), VerifyError> {
+    match last_success.ok_or(VerifyError::NeverSucceeded)? {
+        time if time.age() > max_age => Err(VerifyError::Stale(
+            time,
+            humantime::format_duration(max_age),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The stores, and the stores' newest snapshots, that the inventory has and `findings` lack.
+fn what_is_gone(request: &Request<'_>, findings: &[Finding]) -> Vec<Finding> {
+    // Within a store the newest is last.
+    let newest: BTreeMap<_, _> = findings
+        .iter()
+        .map(|it| (&it.store, &it.directory))
+        .collect();
+    let mut gone = Vec::new();
+    for (store, entry) in &request.backup.expected {
+        if store.is_excluded(request.exclude) || entry.dropped_at.is_some() {
+            continue;
+        }
+        let recorded = entry.newest.as_ref().map(|it| &it.directory);
+        let (directory, error) = match (newest.get(store), recorded) {
+            (None, _) => (None, BackupError::Missing(store.clone()).into()),
+            (Some(Some(found)), Some(recorded)) if found < recorded => (
+                Some(recorded.clone()),
+                VerifyError::Lost(store.join(recorded)),
+            ),
+            _ => continue,
+        };
+        let mut finding = Finding::new(request.backup, store.clone(), directory);
+        finding.checked = true;
+        gone.push(finding.failed(&error));
+    }
+    gone
+}
+
 fn judge(
-    root: &Root,
+    request: &Request<'_>,
+    hasher: &mut SnapshotHasher,
     store: StoreName,
     found: Result<DirName, StoreError>,
     gateway: Option<&Against<'_>>,
@@ -150,16 +219,29 @@ fn judge(
         Ok(directory) | Err(StoreError::Broken { directory, .. }) => Some(directory.clone()),
         Err(_) => None,
     };
-    let mut finding = Finding::new(store.clone(), directory);
+    let backup = request.backup;
+    let mut finding = Finding::new(backup, store.clone(), directory);
     finding.compared = gateway.is_some() && found.is_ok();
+    if let (Err(_), Some(directory), Ok(store)) =
+        (&found, &finding.directory, backup.root.store(&store))
+    {
+        finding.checked = store.record(directory).is_some();
+        finding.taken_at = store.taken_at(directory);
+    }
+    let watch = |bytes| {
+        request.progress.done.fetch_add(bytes, Relaxed);
+        Ok::<_, StoreError>(())
+    };
     let check = || {
-        let snapshot = root.store(&store)?.open(&found?)?;
-        snapshot.check_files()?;
+        let snapshot = backup.root.store(&store)?.open(&found?)?;
+        finding.checked = snapshot.record.is_some();
+        finding.taken_at = Some(snapshot.taken_at());
+        hasher.check(&snapshot, &watch)?;
         let Some(gateway) = gateway else {
             return Ok(());
         };
         let compared = gateway.compare(&snapshot, &mut finding.fresh);
-        compared.map_err(|error| VerifyError::In(store.path_of(&snapshot.directory), error.into()))
+        compared.map_err(|error| VerifyError::In(store.join(&snapshot.directory), error.into()))
     };
     match check() {
         Ok(()) => finding,
@@ -168,11 +250,17 @@ fn judge(
 }
 
 impl Finding {
-    fn new(store: StoreName, directory: Option<DirName>) -> Self {
+    fn new(backup: &Backup, store: StoreName, directory: Option<DirName>) -> Self {
+        let entry = backup.expected.get(&store);
         Self {
+            spared: (entry.zip(directory.as_ref()))
+                .is_some_and(|(entry, it)| entry.spared.contains(it)),
+            dropped: entry.is_some_and(|entry| entry.dropped_at.is_some()),
             store,
             directory,
             ok: true,
+            checked: false,
+            taken_at: None,
             compared: false,
             fresh: false,
             code: None,
@@ -208,7 +296,7 @@ impl<'a> Against<'a> {
             exclude: request.exclude,
             other_history: true,
         };
-        let names = naming.in_dest(&[catalog], request.path)?;
+        let names = naming.in_dest(&[catalog], &request.backup.path)?;
         let stores = names.into_iter().flatten();
         Ok(Some(Self {
             remote,
@@ -220,13 +308,9 @@ impl<'a> Against<'a> {
     /// Sets `fresh` whether or not the two differ.
     fn compare(&self, snapshot: &Snapshot, fresh: &mut bool) -> Result<(), VerifyError> {
         let (Remote { source, workers }, store) = (self.remote, self.name_for(&snapshot.store)?);
-        let differences =
-            copy::differences(&**source, store, snapshot, workers, &self.remote.retry())?;
-        *fresh = differences.fresh;
-        if !differences.names.is_empty() {
-            return Err(VerifyError::Differs(differences.names));
-        }
-        Ok(())
+        let comparison = copy::compare(&**source, store, snapshot, workers, &self.remote.retry())?;
+        *fresh = comparison.fresh;
+        comparison.outcome.map(drop).map_err(VerifyError::Differs)
     }
 
     /// A PATH that is one store has no name, and takes the gateway's only one.

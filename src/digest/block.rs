@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use blake3::hazmat::{self, HasherExt, Mode};
+use blake3::hazmat::HasherExt;
 use serde::{Deserialize, Serialize};
 
 pub type Hash = [u8; 32];
@@ -116,6 +116,11 @@ impl Block {
         hasher.finish()
     }
 
+    /// No `bytes` means a hole.
+    pub fn hash_or_hole(self, bytes: Option<&[u8]>) -> Hash {
+        bytes.map_or(HOLE, |bytes| self.hash(bytes))
+    }
+
     /// The block's length of `buffer`, which grows if it must.
     pub fn room_in(self, buffer: &mut Vec<u8>) -> &mut [u8] {
         let length = self.length() as usize;
@@ -148,72 +153,5 @@ impl BlockHasher {
             return self.hasher.finalize().into();
         }
         self.hasher.finalize_non_root()
-    }
-}
-
-/// Makes a file's BLAKE3 hash from those of its spans, keeping one for each level of the tree.
-#[derive(Default)]
-pub struct FileHasher {
-    subtrees: Vec<Hash>,
-    spans: u64,
-}
-
-impl FileHasher {
-    pub fn push(&mut self, span: Hash) {
-        // Merging waits for the next span, because the last merge is the root's and differs.
-        while self.subtrees.len() > self.spans.count_ones() as usize {
-            self.merge_last_two();
-        }
-        self.subtrees.push(span);
-        self.spans += 1;
-    }
-
-    pub fn finish(mut self) -> Hash {
-        loop {
-            match &self.subtrees[..] {
-                [] => return blake3::hash(&[]).into(),
-                [whole_file] => return *whole_file,
-                [left, right] => {
-                    return hazmat::merge_subtrees_root(left, right, Mode::Hash).into();
-                }
-                _ => self.merge_last_two(),
-            }
-        }
-    }
-
-    fn merge_last_two(&mut self) {
-        if let [.., left, right] = &mut self.subtrees[..] {
-            *left = hazmat::merge_subtrees_non_root(left, right, Mode::Hash);
-            self.subtrees.pop();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn spans_compose_to_the_hash_of_the_whole_file() {
-        let span = BlockSize::Span.bytes();
-        for size in [
-            0,
-            1,
-            span - 1,
-            span,
-            span + 1,
-            2 * span,
-            3 * span,
-            4 * span,
-            5 * span + 1025,
-            8 * span + 1,
-        ] {
-            let bytes: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
-            let spans =
-                Block::covering(0, size, 0..size, BlockSize::Span).zip(bytes.chunks(span as usize));
-            let mut file = FileHasher::default();
-            spans.for_each(|(block, bytes)| file.push(block.hash(bytes)));
-            assert_eq!(blake3::hash(&bytes), file.finish(), "{size}");
-        }
     }
 }

@@ -5,6 +5,10 @@
 
 mod block;
 mod cache;
+mod file;
+mod local;
 
-pub use block::{Block, BlockHasher, BlockSize, FileHasher, HOLE, Hash};
+pub use block::{Block, BlockHasher, BlockSize, HOLE, Hash};
 pub use cache::{HashCache, Insertion};
+pub use file::{FileHash, FileHasher, HashKind};
+pub use local::LocalReader;

@@ -25,5 +25,5 @@ mod retry;
 pub use context::Context;
 pub use error::{Cause, TransferError};
 pub use options::{CredentialFiles, Options, Transport};
-pub use progress::Progress;
+pub use progress::{Progress, Traffic};
 pub use retry::{Retry, Timeouts};

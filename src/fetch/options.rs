@@ -27,6 +27,10 @@ pub struct Options {
     )]
     pub exclude: Vec<StoreName>,
 
+    /// Copy the store's snapshot with this index, and no newer one
+    #[arg(long, env = "SNAPGATE_INDEX", value_name = "N", requires = "store")]
+    pub index: Option<u64>,
+
     /// Skip a store that has a snapshot. If DEST is one, or holds any node, contact nobody
     #[arg(long, env = "SNAPGATE_IF_EMPTY", value_parser = BoolishValueParser::new())]
     pub if_empty: bool,
@@ -39,6 +43,16 @@ pub struct Options {
     /// and a snapshot that lists it as a voter is refused
     #[arg(long, env = "SNAPGATE_NODE", value_name = "ADDR")]
     pub node: Option<Peer>,
+
+    /// For a braft node: the directory of its raft_meta file, from the store's parent, if the source
+    /// does not say
+    #[arg(
+        long,
+        env = "SNAPGATE_RAFT_META",
+        value_name = "DIR",
+        requires = "node"
+    )]
+    pub raft_meta: Option<PathBuf>,
 
     /// Accept a snapshot that lists no files
     #[arg(long, env = "SNAPGATE_ALLOW_EMPTY", value_parser = BoolishValueParser::new())]
@@ -55,12 +69,22 @@ pub struct Options {
     /// Delete all but this many of each store's newest snapshots
     #[arg(long, env = "SNAPGATE_KEEP", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub keep: Option<u32>,
+
+    /// Beside those, keep every snapshot that is younger than this, such as 7d
+    #[arg(long, env = "SNAPGATE_KEEP_FOR", value_name = "TIME", value_parser = parse_period)]
+    #[arg(requires = "keep")]
+    pub keep_for: Option<Duration>,
 }
 
 impl Options {
+    /// Whether a node is meant to load DEST, which is then no backup.
+    pub(super) fn is_seeding(&self) -> bool {
+        self.node.is_some() || self.if_empty
+    }
+
     pub(super) fn guard(&self) -> Guard<'_> {
         Guard::Fetch {
-            seeding: self.node.is_some() || self.if_empty,
+            seeding: self.is_seeding(),
             force: self.force,
             address: self.node.as_ref(),
         }

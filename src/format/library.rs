@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 /// Which Raft library wrote a snapshot.
@@ -20,6 +21,18 @@ impl Format {
         parts
             .flat_map(|part| [&(part.len() as u32).to_be_bytes(), part].concat())
             .collect()
+    }
+
+    /// Undoes [`Self::frame`]. `None` if it is cut short.
+    pub(super) fn unframe(name: &str, mut framed: Bytes) -> Option<(Self, Bytes)> {
+        let mut next_part = || {
+            let length = framed.try_get_u32().ok()? as usize;
+            (length <= framed.len()).then(|| framed.split_to(length))
+        };
+        match next_part()? {
+            first if first == name => Some((Self::Jraft, next_part()?)),
+            first => Some((Self::Braft, first)),
+        }
     }
 }
 

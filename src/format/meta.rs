@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, fmt};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use prost::{DecodeError, Message, encoding};
 
 use super::{
@@ -89,15 +89,11 @@ impl Meta {
         if framed.len() as u64 > MAX_META_BYTES {
             return Err(MetaError::TooLarge);
         }
-        let mut rest = framed.clone();
-        let first = take_part(&mut rest)?;
-        let (format, message) = if first == MESSAGE_NAME {
-            (Format::Jraft, take_part(&mut rest)?)
-        } else if first.starts_with(b"jraft.") && first.len() < 100 {
-            return Err(MetaError::OtherMessage(first.escape_ascii().to_string()));
-        } else {
-            (Format::Braft, first)
-        };
+        let unframed = Format::unframe(MESSAGE_NAME, framed.clone());
+        let (format, message) = unframed.ok_or(MetaError::Truncated)?;
+        if message.starts_with(b"jraft.") && message.len() < 100 {
+            return Err(MetaError::OtherMessage(message.escape_ascii().to_string()));
+        }
         let count = check_shape(&message)?;
         let (members, files) = decode(&message, count)?;
         let unsigned = |n: i64| u64::try_from(n).map_err(|_| MetaError::NoLogId);
@@ -135,9 +131,9 @@ impl Meta {
             .map(String::as_str)
     }
 
-    /// The same meta with another term, or with `voters` as its only members. It is edited on the
+    /// The same meta at `id` and, if given, with `voters` as its only members. It is edited on the
     /// wire, so every other field keeps its bytes, known to us or not.
-    pub fn rewrite(&self, term: Option<u64>, voters: Option<&[String]>) -> Result<Self, MetaError> {
+    pub fn rewrite(&self, id: LogId, voters: Option<&[String]>) -> Result<Self, MetaError> {
         let (mut header, mut rest) = (Vec::new(), Vec::<u8>::new());
         for field in fields(&self.message) {
             let field = field?;
@@ -147,9 +143,10 @@ impl Meta {
             }
             for field in field.nested()? {
                 let field = field?;
-                match (field.number, term, voters) {
-                    (2, Some(term), _) => encoding::uint64::encode(2, &term, &mut header),
-                    (3..=6, _, Some(_)) => {}
+                match (field.number, voters) {
+                    (1, _) => encoding::uint64::encode(1, &id.index, &mut header),
+                    (2, _) => encoding::uint64::encode(2, &id.term, &mut header),
+                    (3..=6, Some(_)) => {}
                     _ => header.extend(field.whole),
                 }
             }
@@ -181,13 +178,6 @@ fn members(id: LogId, peers: &[String]) -> proto::SnapshotMeta {
         last_included_term: id.term as i64,
         peers: peers.to_vec(),
         ..Default::default()
-    }
-}
-
-fn take_part(rest: &mut Bytes) -> Result<Bytes, MetaError> {
-    match rest.try_get_u32() {
-        Ok(length) if length as usize <= rest.len() => Ok(rest.split_to(length as usize)),
-        _ => Err(MetaError::Truncated),
     }
 }
 
@@ -230,6 +220,7 @@ fn decode(message: &Bytes, count: usize) -> Result<(proto::SnapshotMeta, Vec<Lis
             continue;
         };
         let name: FileName = file.name.parse()?;
+        name.check_listable()?;
         let meta = file.meta.unwrap_or_default();
         if seen.insert(name.clone()) {
             table.push(Listed {
@@ -282,7 +273,7 @@ mod tests {
     #[test]
     fn a_meta_too_large_to_read_back_cannot_be_made() {
         let meta = Meta::parse(sample(Format::Jraft).into()).unwrap();
-        let refusal = meta.rewrite(None, Some(&["a".repeat(MAX_META_BYTES as usize)]));
+        let refusal = meta.rewrite(meta.log_id, Some(&["a".repeat(MAX_META_BYTES as usize)]));
         assert!(matches!(refusal, Err(MetaError::TooLarge)));
     }
 
@@ -310,7 +301,7 @@ mod tests {
 
         #[test]
         fn a_rewrite_changes_only_what_is_asked_and_keeps_a_forks_fields(
-            term in prop::option::of(0..=i64::MAX as u64),
+            (term, index) in (0..=i64::MAX as u64, 0..=i64::MAX as u64),
             voters in prop::option::of(prop::collection::vec(".{0,20}", 0..5)),
             (number, value) in (3..5000u32, any::<Vec<u8>>()),
         ) {
@@ -319,9 +310,9 @@ mod tests {
             let plain = Meta::parse(sample(Format::Jraft).into())?;
             let forked = Format::Jraft.frame(MESSAGE_NAME, &[&plain.message, &unknown[..]].concat());
 
-            let rewritten = Meta::parse(forked.into())?.rewrite(term, voters.as_deref())?;
+            let id = LogId { term, index };
+            let rewritten = Meta::parse(forked.into())?.rewrite(id, voters.as_deref())?;
 
-            let id = LogId { term: term.unwrap_or(plain.log_id.term), ..plain.log_id };
             let voters = voters.unwrap_or(plain.members.peers);
             let expected = Meta::encode(Format::Braft, id, &voters, &[plain.files[0].name.clone()]);
             prop_assert_eq!(rewritten.message, [&expected[4..], &unknown].concat());

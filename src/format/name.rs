@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::library::Format;
 
 pub const META_FILE: &str = "__raft_snapshot_meta";
+pub const RECORD_FILE: &str = ".snapgate-record.json";
 /// The longest file or store name, in bytes: Linux's `PATH_MAX`.
 const MAX_NAME: usize = 4096;
 
@@ -88,6 +89,18 @@ impl FileName {
         Self(META_FILE.into())
     }
 
+    pub fn record() -> Self {
+        Self(RECORD_FILE.into())
+    }
+
+    /// Fails for a name that would stand in the record's place in a copy.
+    pub fn check_listable(&self) -> Result<(), NameError> {
+        if self.0.starts_with(RECORD_FILE) {
+            return Err(NameError::new(&self.0, "is the name of a backup's record"));
+        }
+        Ok(())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -129,13 +142,19 @@ impl StoreName {
         }
     }
 
-    /// The path of one of its snapshots, relative to the root.
-    pub fn path_of(&self, directory: &DirName) -> String {
+    /// The path of something in it, such as a snapshot, relative to the root.
+    pub fn join(&self, entry: impl fmt::Display) -> String {
         if self.is_root() {
-            directory.to_string()
+            entry.to_string()
         } else {
-            format!("{self}/{directory}")
+            format!("{self}/{entry}")
         }
+    }
+
+    /// The directories that it lies in, from its own up to the root.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        let paths = Path::new(self.as_str()).ancestors();
+        paths.filter_map(|path| path.to_str()?.parse().ok())
     }
 
     /// Whether this is `directory`, or lies beneath it.

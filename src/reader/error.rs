@@ -20,6 +20,8 @@ pub enum ReadError {
          with POST /readers"
     )]
     Deleted(FileName),
+    #[error("{0:?} is damaged: its bytes are not those that were backed up")]
+    Damaged(FileName),
     #[error(transparent)]
     Unopened(StoreError),
     #[error("{0:?} cannot be read: {1}")]

@@ -62,8 +62,8 @@ impl Pin {
             } else {
                 (None, snapshot.stat(name)?)
             };
+            stats.push(snapshot.check_size(files.len(), stat)?);
             files.push(PinnedFile::new(held, &stat, snapshot.directory.index()));
-            stats.push(stat);
         }
         Ok(Self {
             positions: snapshot.meta.names().cloned().zip(0..).collect(),
@@ -288,7 +288,10 @@ impl Pin {
 
     /// Whether a new pin of `snapshot` would have the very same files.
     pub(super) fn still_matches(&self, snapshot: &Snapshot) -> Result<bool, StoreError> {
-        if snapshot.meta.framed != self.summary.meta.framed {
+        if snapshot.meta.framed != self.summary.meta.framed
+            || snapshot.record != self.summary.record
+            || snapshot.taken_at() != self.summary.taken_at
+        {
             return Ok(false);
         }
         for (position, then) in self.summary.stats.iter().enumerate() {

@@ -108,7 +108,7 @@ impl From<StoreError> for Error {
             _ if error.is_out_of_descriptors() => Code::EBusy,
             NoStore(_) | NothingYet | Empty(_) | NoSuchIndex(..) => Code::ENoEnt,
             SeveralStores(_) => Code::ERequest,
-            Root(_) | Store(..) | Broken { .. } => Code::EIo,
+            Root(_) | Store(..) | Inventory(..) | Broken { .. } => Code::EIo,
         };
         Self::new(code, error)
     }
@@ -130,7 +130,7 @@ impl From<ReadError> for Error {
             },
             ReadError::Changed(_) | ReadError::Deleted(_) => Self::new(Code::EStale, error),
             ReadError::Unopened(error) => error.into(),
-            ReadError::Io(..) => Self::new(Code::EIo, error),
+            ReadError::Io(..) | ReadError::Damaged(_) => Self::new(Code::EIo, error),
         }
     }
 }

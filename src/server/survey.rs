@@ -2,7 +2,7 @@
 //!
 //! Probes, metrics and the status page answer from here, so a stuck disk cannot hold them up.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -19,8 +19,6 @@ const FIRST_FILES: usize = 3;
 #[derive(Debug)]
 pub struct SeenSnapshot {
     pub entry: Entry,
-    /// When its meta file was written, unless it is broken.
-    pub written: Option<SystemTime>,
     pub files: usize,
     pub first_files: Vec<FileName>,
 }
@@ -72,11 +70,11 @@ impl SeenSnapshot {
         let size = Some(snapshot.size()?);
         let meta = &snapshot.meta;
         Ok(Self {
-            written: Some(snapshot.meta_stat.identity.modified),
             files: meta.files.len(),
             first_files: meta.names().take(FIRST_FILES).cloned().collect(),
             entry: Entry::Whole(Description {
                 size,
+                taken_at: Some(snapshot.taken_at()),
                 ..Description::of_meta(snapshot.store, snapshot.directory, meta)
             }),
         })
@@ -85,7 +83,6 @@ impl SeenSnapshot {
     fn broken(store: StoreName, error: StoreError) -> Self {
         Self {
             entry: Entry::new(store, Err(error)),
-            written: None,
             files: 0,
             first_files: Vec::new(),
         }
@@ -99,7 +96,6 @@ impl SeenSnapshot {
     }
 
     pub fn age(&self) -> Option<std::time::Duration> {
-        self.written
-            .map(|written| written.elapsed().unwrap_or_default())
+        Some(self.whole()?.taken_at?.age())
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    path::PathBuf,
     thread,
     time::{Duration, Instant},
 };
@@ -12,11 +13,14 @@ use rustix::fs::FileType;
 use super::{
     beneath,
     error::{Defect, Fault, StoreError},
-    snapshot::Snapshot,
+    node::Node,
+    record::{Record, read_sealed},
+    snapshot::{Place, Snapshot},
 };
 use crate::{
     disk::Stat,
     format::{DirName, FileName, META_FILE, StoreName},
+    text::Moment,
 };
 
 /// A directory that changed this recently may be in the middle of a rotation.
@@ -42,6 +46,8 @@ pub(super) fn pause(started: Instant) {
 #[derive(Debug)]
 pub struct Store {
     pub name: StoreName,
+    /// Where to look for its node. Everything in it is opened through `handle`.
+    pub(super) path: PathBuf,
     pub(super) handle: OwnedFd,
     pub(super) mode: u32,
     /// Set when `handle` is one snapshot directory that stands in for a store.
@@ -64,9 +70,51 @@ impl Store {
         Ok(found)
     }
 
+    /// Opens a snapshot, and checks its meta against its name and its record.
     pub fn open(&self, directory: &DirName) -> Result<Snapshot, StoreError> {
         let handle = self.enter(directory)?;
-        Snapshot::new(self.name.clone(), self.mode, directory.clone(), handle)
+        let record = self.record_in(&handle);
+        let record = record.map_err(|fault| self.broken(directory, Defect::Record(fault)))?;
+        Snapshot::new(self.place(directory), handle, record)
+    }
+
+    /// Opens a snapshot as if it had no record.
+    pub fn open_unrecorded(&self, directory: &DirName) -> Result<Snapshot, StoreError> {
+        Snapshot::new(self.place(directory), self.enter(directory)?, None)
+    }
+
+    /// The record of a snapshot that may be broken, if that can be read.
+    pub fn record(&self, directory: &DirName) -> Option<Record> {
+        self.record_in(&self.enter(directory).ok()?).ok()?
+    }
+
+    /// When a snapshot that may be broken was taken, if anything is left to say so.
+    pub fn taken_at(&self, directory: &DirName) -> Option<Moment> {
+        if let Some(record) = self.record(directory) {
+            return Some(record.taken_at);
+        }
+        let meta = self.stat_file(directory, &FileName::meta()).ok()?;
+        Some(Moment::of(meta.identity.modified))
+    }
+
+    /// Once a node has started on a backup the files are the node's, and it may change them.
+    fn record_in(&self, snapshot: &OwnedFd) -> Result<Option<Record>, Fault> {
+        let opened = beneath::file(snapshot.as_fd(), &FileName::record());
+        if matches!(opened, Err(Fault::Missing)) || matches!(Node::beside(&self.path), Ok(Some(_)))
+        {
+            return Ok(None);
+        }
+        let (file, stat) = opened?;
+        read_sealed(file, stat.size()).map(Some)
+    }
+
+    fn place(&self, directory: &DirName) -> Place {
+        Place {
+            store: self.name.clone(),
+            store_path: self.path.clone(),
+            store_mode: self.mode,
+            directory: directory.clone(),
+        }
     }
 
     /// Opens one file of a snapshot, without reading its meta.

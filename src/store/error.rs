@@ -6,7 +6,9 @@ use std::io;
 use rustix::io::Errno;
 
 use crate::failure::Failure;
-use crate::format::{DirName, FileName, META_FILE, MetaError, StoreName};
+use crate::format::{
+    DirName, FileName, META_FILE, MetaError, RECORD_FILE, StoreName, sealed::SealError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -24,7 +26,10 @@ pub enum StoreError {
     NoSuchIndex(StoreName, u64),
     #[error("there are {} stores, so name one as \"store\": {}", .0.len(), first_few(.0))]
     SeveralStores(Vec<StoreName>),
-    #[error("{}{problem}", store.path_of(directory))]
+    /// With the file's path from the root.
+    #[error("{0} {1}")]
+    Inventory(String, Fault),
+    #[error("{}{problem}", store.join(directory))]
     Broken {
         store: StoreName,
         directory: DirName,
@@ -41,6 +46,10 @@ pub enum Defect {
     MetaFile(Fault),
     #[error("/{META_FILE} {0}")]
     Meta(MetaError),
+    #[error(" is damaged: its meta file says that it has the index {0}")]
+    Index(u64),
+    #[error("/{RECORD_FILE} {0}")]
+    Record(Fault),
     #[error(" lists {0:?}, which {1}")]
     Listed(FileName, Fault),
 }
@@ -60,6 +69,12 @@ pub enum Fault {
         "is damaged: the application recorded the checksum {recorded:x}, and it has {actual:x}"
     )]
     Damaged { recorded: u64, actual: u64 },
+    #[error("is damaged: it has {actual} bytes, and had {recorded} when it was backed up")]
+    Resized { recorded: u64, actual: u64 },
+    #[error("is damaged: its bytes are not those that were backed up")]
+    Altered,
+    #[error(transparent)]
+    Seal(#[from] SealError),
 }
 
 impl From<Errno> for Fault {
@@ -75,41 +90,42 @@ impl From<Errno> for Fault {
 
 impl StoreError {
     pub fn code(&self) -> Failure {
+        if matches!(self.fault(), Some(Fault::Seal(SealError::Later(_)))) {
+            return Failure::LaterVersion;
+        }
         match self {
             Self::NoStore(_) | Self::SeveralStores(_) => Failure::NoSuchStore,
             Self::NothingYet | Self::Empty(_) | Self::NoSuchIndex(..) => Failure::NoSnapshot,
-            Self::Broken { .. } => Failure::Damaged,
+            Self::Broken { .. } | Self::Inventory(_, Fault::Seal(_)) => Failure::Damaged,
             _ => Failure::Io,
         }
     }
 
     /// Whether a node that is deleting or replacing a snapshot could be the cause.
     pub fn is_absence(&self) -> bool {
-        match self {
-            Self::Broken { problem, .. } => matches!(problem.fault(), Some(Fault::Missing)),
-            _ => matches!(self, Self::Empty(_) | Self::NoSuchIndex(..)),
-        }
+        matches!(self.fault(), Some(Fault::Missing))
+            || matches!(self, Self::Empty(_) | Self::NoSuchIndex(..))
     }
 
     /// Whether the process or the system had no descriptor to give.
     pub fn is_out_of_descriptors(&self) -> bool {
-        let cause = match self {
-            Self::Root(cause) | Self::Store(_, cause) => cause,
-            Self::Broken { problem, .. } => match problem.fault() {
-                Some(Fault::Unreadable(cause)) => cause,
-                _ => return false,
-            },
-            _ => return false,
+        let ((Self::Root(cause) | Self::Store(_, cause), _) | (_, Some(Fault::Unreadable(cause)))) =
+            (self, self.fault())
+        else {
+            return false;
         };
         matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
     }
-}
 
-impl Defect {
     fn fault(&self) -> Option<&Fault> {
         match self {
-            Self::Directory(fault) | Self::MetaFile(fault) | Self::Listed(_, fault) => Some(fault),
-            Self::Meta(_) => None,
+            Self::Inventory(_, fault) => Some(fault),
+            Self::Broken { problem, .. } => match problem {
+                Defect::Directory(fault) | Defect::MetaFile(fault) => Some(fault),
+                Defect::Record(fault) | Defect::Listed(_, fault) => Some(fault),
+                Defect::Meta(_) | Defect::Index(_) => None,
+            },
+            _ => None,
         }
     }
 }

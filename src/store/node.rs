@@ -1,13 +1,14 @@
 //! What can be told about the Raft node that a store belongs to.
 //!
 //! A node keeps its log and its `raft_meta` file beside the store, in directories that the
-//! application names. Either one shows that there is a node. Only its log can show whether it
-//! runs, and not every log does.
+//! application names. A log shows that there is a node, and so does a vote. A `raft_meta` with
+//! neither is what `restore` or a seed has written. Only its log can show whether a node runs, and
+//! not every log does.
 
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io,
+    io::{self, Read},
     os::fd::AsRawFd,
     path::{Path, PathBuf},
 };
@@ -17,10 +18,13 @@ use rustix::{
     process::{Flock, FlockType, fcntl_getlk},
 };
 
-use crate::disk::filesystem;
+use crate::{
+    disk::filesystem,
+    format::{RAFT_META, RaftMeta, StoreName},
+};
 
-/// Holds the node's term and vote, in JRaft and in braft.
-const RAFT_META: &str = "raft_meta";
+/// A real one has under a hundred bytes.
+const MAX_RAFT_META_BYTES: u64 = 4096;
 /// What JRaft's examples, Seata, Nacos, RheaKV and Typesense call the directories. One of these
 /// that cannot be read may hide a node; any other is more likely a stranger's.
 const USUAL_NAMES: [&str; 4] = ["log", "raft_meta", "meta", "meta-data"];
@@ -63,21 +67,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// Looks beside the store both as its path is spelt and where its symlinks lead.
     pub fn beside(store: &Path) -> Result<Option<Self>, HiddenNode> {
-        // In a directory that was entered through a symlink, only the shell knows the way in.
-        let as_typed = std::env::var_os("PWD").map(|typed| Path::new(&typed).join(store));
-        let real = store.canonicalize().ok();
-        let as_typed = as_typed.filter(|it| real.is_some() && it.canonicalize().ok() == real);
-        let spellings = [std::path::absolute(store).ok(), as_typed, real];
-        let stores = spellings.into_iter().flatten();
-        // The parent of `a/..` is not `a`.
-        let stores = stores.filter(|store| store.file_name().is_some());
-        let groups: BTreeSet<_> = stores
-            .filter_map(|store| store.parent().map(PathBuf::from))
-            .collect();
         let mut found = None::<Self>;
-        for group in groups {
+        for group in Self::groups_of(store) {
             if let Some(node) = Self::within(&group)? {
                 let all = found.get_or_insert_default();
                 all.logs.extend(node.logs);
@@ -87,8 +79,51 @@ impl Node {
         Ok(found)
     }
 
+    /// The one directory beside the store that holds a `raft_meta`, from the store's parent.
+    pub fn raft_meta_beside(store: &Path) -> Option<StoreName> {
+        let mut names = BTreeSet::new();
+        for group in Self::groups_of(store) {
+            for meta in Self::traces_in(&group).ok()?.metas {
+                names.insert(meta.strip_prefix(&group).ok()?.to_str()?.parse().ok()?);
+            }
+        }
+        names.pop_first().filter(|_| names.is_empty())
+    }
+
+    /// The store's parent, both as its path is spelt and where its symlinks lead.
+    fn groups_of(store: &Path) -> BTreeSet<PathBuf> {
+        // In a directory that was entered through a symlink, only the shell knows the way in.
+        let as_typed = std::env::var_os("PWD").map(|typed| Path::new(&typed).join(store));
+        let real = store.canonicalize().ok();
+        let as_typed = as_typed.filter(|it| real.is_some() && it.canonicalize().ok() == real);
+        let spellings = [std::path::absolute(store).ok(), as_typed, real];
+        let stores = spellings.into_iter().flatten();
+        // The parent of `a/..` is not `a`.
+        let stores = stores.filter(|store| store.file_name().is_some());
+        stores
+            .filter_map(|store| store.parent().map(PathBuf::from))
+            .collect()
+    }
+
     /// Looks in a directory that may be one group's.
     pub fn within(group: &Path) -> Result<Option<Self>, HiddenNode> {
+        let mut node = Self::traces_in(group)?;
+        let log = group.join("log");
+        // Any database may have a `wal/LOCK`.
+        if node.metas.is_empty() && !node.logs.contains(&log) {
+            return Ok(None);
+        }
+        let has_log = node.has_log() || fs::read_dir(&log).is_ok_and(|mut it| it.next().is_some());
+        let has_no_vote =
+            |meta: &PathBuf| read_raft_meta(&meta.join(RAFT_META)).is_ok_and(|it| !it.has_vote());
+        if !has_log && node.metas.iter().all(has_no_vote) {
+            return Ok(None);
+        }
+        node.logs.extend(Some(log).filter(|log| log.is_dir()));
+        Ok(Some(node))
+    }
+
+    fn traces_in(group: &Path) -> Result<Self, HiddenNode> {
         let entries = fs::read_dir(group).into_iter().flatten().flatten();
         let mut names: BTreeSet<_> = entries
             .take(MAX_ENTRIES)
@@ -120,13 +155,7 @@ impl Node {
                 node.logs.insert(directory);
             }
         }
-        // Any database may have a `wal/LOCK`.
-        if node.metas.is_empty() && !node.logs.contains(&group.join("log")) {
-            return Ok(None);
-        }
-        node.logs
-            .extend(Some(group.join("log")).filter(|log| log.is_dir()));
-        Ok(Some(node))
+        Ok(node)
     }
 
     /// Whether a directory of this name is likely a node's log, or its meta's.
@@ -154,6 +183,13 @@ impl Node {
         }
         Ok(state)
     }
+}
+
+pub(super) fn read_raft_meta(path: &Path) -> io::Result<RaftMeta> {
+    let mut framed = Vec::new();
+    let file = open(path)?;
+    file.take(MAX_RAFT_META_BYTES).read_to_end(&mut framed)?;
+    RaftMeta::parse(framed.into()).ok_or_else(|| io::Error::other("it holds no term and vote"))
 }
 
 /// `log`, `raft_log` or `raft-logs`, but not `catalog`, which may be any RocksDB.

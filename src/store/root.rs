@@ -17,7 +17,7 @@ use super::{
     beneath,
     directory::{Store, is_snapshot},
     error::StoreError,
-    node::Node,
+    node::{HiddenNode, Node},
     rotation::Rotations,
     search::{Contents, Search},
     snapshot::{Snapshot, Summary, read_meta},
@@ -65,8 +65,13 @@ impl Root {
             }
             Err(errno) => return Err(StoreError::Store(name.clone(), errno.into())),
         };
+        let alone = name.is_root().then(|| self.as_snapshot(&root)).flatten();
         Ok(Store {
-            alone: name.is_root().then(|| self.as_snapshot(&root)).flatten(),
+            path: match alone {
+                Some(_) => self.path.join(".."),
+                None => name.under(&self.path),
+            },
+            alone,
             name: name.clone(),
             mode: beneath::granted(root.as_fd(), name.as_str()),
             handle,
@@ -108,13 +113,18 @@ impl Root {
 
     /// Whether holding the store's files open leaves its node free to delete them.
     pub fn may_pin(&self, store: &Store) -> bool {
-        let path = store.name.under(&self.path);
-        let path = if store.alone.is_some() {
-            path.join("..")
-        } else {
-            path
-        };
-        !store.keeps_open_files() || matches!(Node::beside(&path), Ok(None))
+        !store.keeps_open_files() || matches!(Node::beside(&store.path), Ok(None))
+    }
+
+    /// Whether any group in it has a node, with a snapshot or without.
+    pub fn holds_a_node<E: From<StoreError> + From<HiddenNode>>(&self) -> Result<bool, E> {
+        let found = self.contents()?;
+        for store in &found.stores {
+            if Node::beside(&store.under(&self.path))?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(found.has_node_without_snapshot)
     }
 
     /// The named store, or the only one.

@@ -53,6 +53,8 @@ const NOT_OURS: [&str; 12] = [
 pub struct Contents {
     /// The stores that hold a snapshot.
     pub stores: BTreeSet<StoreName>,
+    /// The `incoming` directories that a tar has unpacked to. It may have been cut short.
+    pub unpacked: BTreeSet<StoreName>,
     /// The stores of groups that have a node and no snapshot. They need not exist yet.
     pub without_snapshot: BTreeSet<StoreName>,
     /// Whether any node has no snapshot beside it, even if it is not clear where its store is.
@@ -131,9 +133,11 @@ impl Walk<'_> {
         let mut children = Vec::new();
         for (entry, kind) in branches.iter() {
             if as_snapshot(handle, entry, *kind).is_some() {
-                // A tar unpacks to `incoming`, and may have been cut short.
-                if !Path::new(name.as_str()).ends_with("incoming") {
-                    self.next.found.stores.insert(name.clone());
+                let found = &mut self.next.found;
+                if Path::new(name.as_str()).ends_with("incoming") {
+                    found.unpacked.insert(name.clone());
+                } else {
+                    found.stores.insert(name.clone());
                 }
             } else if !entry.contains(OURS)
                 && !entry.starts_with(".Trash-")

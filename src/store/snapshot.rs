@@ -8,6 +8,7 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::fs::FileExt,
     },
+    path::PathBuf,
     sync::{Arc, Weak},
 };
 
@@ -17,10 +18,13 @@ use parking_lot::Mutex;
 use super::{
     beneath,
     error::{Defect, Fault, StoreError},
+    node::Node,
+    record::{Record, Recorded},
 };
 use crate::{
     disk::Stat,
     format::{DirName, FileName, Listed, MAX_META_BYTES, Meta, StoreName},
+    text::Moment,
 };
 
 /// A smaller meta file costs too little to be worth sharing.
@@ -37,9 +41,20 @@ pub struct Snapshot {
     pub directory: DirName,
     pub meta: Arc<Meta>,
     pub meta_stat: Stat,
-    /// The permissions that the store and the directories above it, up to the root, all grant.
+    /// The meta is known to match it, and sizes are compared with it as they are looked at.
+    pub record: Option<Arc<Record>>,
+    store_path: PathBuf,
     store_mode: u32,
     handle: OwnedFd,
+}
+
+/// Where a snapshot lies.
+pub(super) struct Place {
+    pub store: StoreName,
+    pub store_path: PathBuf,
+    /// The permissions that the store and the directories above it, up to the root, all grant.
+    pub store_mode: u32,
+    pub directory: DirName,
 }
 
 /// A snapshot whose listed files were all found.
@@ -53,9 +68,20 @@ pub struct Summary {
     pub meta_stat: Stat,
     /// The permissions that every directory between the root and the files grants.
     pub directory_mode: u32,
+    pub record: Option<Arc<Record>>,
+    pub taken_at: Moment,
+    store_path: PathBuf,
 }
 
 impl Summary {
+    /// The directory of the `raft_meta` of the node that took it, from the store's parent.
+    pub fn raft_meta(&self) -> Option<StoreName> {
+        match &self.record {
+            Some(record) => record.raft_meta.clone(),
+            None => Node::raft_meta_beside(&self.store_path),
+        }
+    }
+
     /// The group that all the files belong to, if there is one.
     pub fn group(&self) -> Option<u32> {
         Some(self.meta_stat.group)
@@ -69,18 +95,26 @@ impl Summary {
 
 impl Snapshot {
     pub(super) fn new(
-        store: StoreName,
-        store_mode: u32,
-        directory: DirName,
+        place: Place,
         handle: OwnedFd,
+        record: Option<Record>,
     ) -> Result<Self, StoreError> {
-        match read_meta(&handle) {
+        let Place {
+            store, directory, ..
+        } = place;
+        let read = read_meta(&handle).and_then(|(meta, stat)| {
+            check_meta(&meta, &directory, record.as_ref())?;
+            Ok((meta, stat))
+        });
+        match read {
             Ok((meta, meta_stat)) => Ok(Self {
                 store,
                 directory,
                 meta,
                 meta_stat,
-                store_mode,
+                record: record.map(Arc::new),
+                store_path: place.store_path,
+                store_mode: place.store_mode,
                 handle,
             }),
             Err(problem) => Err(StoreError::Broken {
@@ -91,13 +125,21 @@ impl Snapshot {
         }
     }
 
+    /// A node writes the meta file last, and `fetch` gives a copy's the same time.
+    pub fn taken_at(&self) -> Moment {
+        match &self.record {
+            Some(record) => record.taken_at,
+            None => Moment::of(self.meta_stat.identity.modified),
+        }
+    }
+
     /// Opens a listed file, or the meta file.
     pub fn open_file(&self, name: &FileName) -> Result<(File, Stat), StoreError> {
         beneath::file(self.handle.as_fd(), name).map_err(|fault| self.broken(name, fault))
     }
 
     /// Opens every listed file, and checks the applications' checksums that we know.
-    pub fn check_files(&self) -> Result<(), StoreError> {
+    pub fn check_application_checksums(&self) -> Result<(), StoreError> {
         self.meta.files.iter().try_for_each(|listed| {
             let (file, _) = self.open_file(&listed.name)?;
             check_checksum(listed, || Ok(file)).map_err(|problem| self.with(problem))
@@ -112,16 +154,28 @@ impl Snapshot {
     /// Looks at each listed file.
     pub fn stats(&self) -> Result<Vec<Stat>, StoreError> {
         let mut stats = Vec::with_capacity(self.meta.files.len());
-        for name in self.meta.names() {
-            stats.push(self.stat(name)?);
+        for (position, name) in self.meta.names().enumerate() {
+            stats.push(self.check_size(position, self.stat(name)?)?);
         }
         Ok(stats)
     }
 
     /// Looks at each listed file, and keeps only the sum of their sizes.
     pub fn size(&self) -> Result<u64, StoreError> {
-        let sizes = self.meta.names().map(|name| Ok(self.stat(name)?.size()));
-        sizes.sum()
+        let size = |(position, name)| Ok(self.check_size(position, self.stat(name)?)?.size());
+        self.meta.names().enumerate().map(size).sum()
+    }
+
+    /// Passes on the `stat` of the listed file at `position`, unless the record has another size.
+    pub fn check_size(&self, position: usize, stat: Stat) -> Result<Stat, StoreError> {
+        let actual = stat.size();
+        match self.record.as_ref().map(|it| it.files[position].size) {
+            Some(recorded) if recorded != actual => {
+                let name = &self.meta.files[position].name;
+                Err(self.broken(name, Fault::Resized { recorded, actual }))
+            }
+            _ => Ok(stat),
+        }
     }
 
     pub fn summarize(self) -> Result<Summary, StoreError> {
@@ -136,6 +190,9 @@ impl Snapshot {
         let granted = |mode, parent| mode & beneath::granted(self.handle.as_fd(), parent);
         Summary {
             directory_mode: parents.into_iter().fold(self.store_mode, granted),
+            taken_at: self.taken_at(),
+            record: self.record,
+            store_path: self.store_path,
             meta_stat: self.meta_stat,
             store: self.store,
             directory: self.directory,
@@ -144,7 +201,7 @@ impl Snapshot {
         }
     }
 
-    fn broken(&self, name: &FileName, fault: Fault) -> StoreError {
+    pub fn broken(&self, name: &FileName, fault: Fault) -> StoreError {
         self.with(Defect::Listed(name.clone(), fault))
     }
 
@@ -155,6 +212,19 @@ impl Snapshot {
             problem,
         }
     }
+}
+
+fn check_meta(meta: &Meta, directory: &DirName, record: Option<&Record>) -> Result<(), Defect> {
+    let differs =
+        |it: &Record| it.meta != Recorded::of_meta(meta) || it.files.len() != meta.files.len();
+    if record.is_some_and(differs) {
+        return Err(Defect::MetaFile(Fault::Altered));
+    }
+    // Both libraries name the directory after the meta.
+    if meta.log_id.index != directory.index() {
+        return Err(Defect::Index(meta.log_id.index));
+    }
+    Ok(())
 }
 
 pub(super) fn read_meta(directory: &OwnedFd) -> Result<(Arc<Meta>, Stat), Defect> {

@@ -25,8 +25,9 @@ pub struct Attempt<'a> {
     pub traffic: &'a Traffic,
 }
 
-/// Takes a verified block's bytes, or `None` for a hole.
-type Accept<'a> = dyn FnMut(Block, Option<&[u8]>) -> Result<(), TransferError> + 'a;
+/// Takes a verified block's bytes, or `None` for a hole, and their hash.
+pub(super) type Accept<'a> =
+    dyn FnMut(Block, Option<&[u8]>, Hash) -> Result<(), TransferError> + 'a;
 
 impl Attempt<'_> {
     pub(super) fn meta(&self) -> Result<Meta, TransferError> {
@@ -46,11 +47,12 @@ impl Attempt<'_> {
     ) -> Result<(), TransferError> {
         self.retry.request(|| {
             let mut received = 0;
-            let outcome = self.download_once(self.remote, &missing, &[], &mut |block, bytes| {
-                accept(block, bytes)?;
-                received += 1;
-                Ok(())
-            });
+            let outcome =
+                self.download_once(self.remote, &missing, &[], &mut |block, bytes, hash| {
+                    accept(block, bytes, hash)?;
+                    received += 1;
+                    Ok(())
+                });
             missing.drain(..received);
             // A link that cannot carry a whole span may still carry its slices.
             if let (0, Some(&failed)) = (received, missing.first()) {
@@ -71,11 +73,12 @@ impl Attempt<'_> {
         let mut expected = expected.iter();
         from.reader
             .blocks(blocks, self.traffic, &mut |block, bytes, sent| {
-                if !is_sound(block, bytes, sent, expected.next()) {
+                let hash = block.hash_or_hole(bytes);
+                if !is_sound(block, hash, sent, expected.next()) {
                     let name = format!("{:?}", from.files[block.file].name);
                     return Err(Cause::Corrupted(name).at(&from.reader));
                 }
-                accept(block, bytes)?;
+                accept(block, bytes, hash)?;
                 let length = bytes.map_or(0, <[u8]>::len);
                 self.traffic.downloaded.fetch_add(length as u64, Relaxed);
                 match bytes {
@@ -88,12 +91,9 @@ impl Attempt<'_> {
     }
 }
 
-fn is_sound(block: Block, bytes: Option<&[u8]>, sent: Hash, expected: Option<&Hash>) -> bool {
-    match bytes {
-        Some(bytes) => block.hash(bytes) == sent && expected.is_none_or(|it| *it == sent),
-        None => {
-            let is_zeros = |hash: &Hash| *hash == HOLE || *hash == block.hash(block.zeros());
-            sent == HOLE && expected.is_none_or(is_zeros)
-        }
-    }
+fn is_sound(block: Block, hash: Hash, sent: Option<Hash>, expected: Option<&Hash>) -> bool {
+    let is_expected = |&expected: &Hash| {
+        expected == hash || (hash == HOLE && expected == block.hash(block.zeros()))
+    };
+    sent.is_none_or(|sent| sent == hash) && expected.is_none_or(is_expected)
 }

@@ -1,10 +1,11 @@
-//! The basis: an older snapshot on this machine, whose files may be the new one's under any name.
+//! The basis: an older or a damaged snapshot on this machine, whose files may be the new one's under
+//! any name.
 //!
 //! It is only a saving. Whatever of it cannot be read is downloaded, and is no failure.
 
 use std::{
     collections::{HashMap, HashSet},
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -13,22 +14,27 @@ use parking_lot::Mutex;
 
 use super::{
     attempt::Attempt,
-    compare::{LocalReader, Pairs, unequal_pairs},
+    compare::{Pairs, unequal_pairs},
+    digests::Digests,
     schedule::Schedule,
 };
 use crate::{
-    digest::{Block, BlockSize, Hash},
+    digest::{Block, BlockSize, Hash, LocalReader},
     disk::Stat,
-    fetch::{error::TransferError, source::RemoteFile},
+    fetch::{
+        error::TransferError,
+        source::{RemoteFile, RemoteSnapshot},
+    },
     format::{DirName, FileName},
     store::{
-        Snapshot, Store,
+        Store,
         write::{Staging, WriteError},
     },
 };
 
-pub struct Basis {
-    pub(super) snapshot: Snapshot,
+pub struct Basis<'a> {
+    store: &'a Store,
+    directory: &'a DirName,
     path: PathBuf,
     stats: HashMap<FileName, Stat>,
     /// Cleared at the first failure, which is the filesystem's and would repeat for every file.
@@ -50,28 +56,51 @@ impl<'a> Match<'a> {
     }
 }
 
-impl Basis {
-    /// `store` is open at `path`.
-    pub fn open(store: &Store, path: &Path, directory: &DirName) -> Option<Self> {
-        let snapshot = store.open(directory).ok()?;
-        let names = snapshot.meta.names().cloned();
-        Some(Self {
-            stats: names.zip(snapshot.stats().ok()?).collect(),
-            snapshot,
+impl<'a> Basis<'a> {
+    /// `store` is open at `path`. If the meta is lost, the files are looked for under `new`'s names.
+    pub fn open(
+        store: &'a Store,
+        path: &Path,
+        directory: &'a DirName,
+        new: &RemoteSnapshot,
+    ) -> Self {
+        let names: Vec<_> = match store.open_unrecorded(directory) {
+            Ok(snapshot) => snapshot.meta.names().cloned().collect(),
+            Err(_) => new.files.iter().map(|file| file.name.clone()).collect(),
+        };
+        let stat = |name| {
+            store
+                .stat_file(directory, &name)
+                .ok()
+                .map(|stat| (name, stat))
+        };
+        Self {
+            stats: names.into_iter().filter_map(stat).collect(),
+            store,
+            directory,
             path: path.join(directory),
             can_clone: AtomicBool::new(true),
-        })
+        }
     }
 
-    /// Pairs files by size and first span, and then compares the rest.
+    pub(super) fn open_file(&self, name: &FileName) -> Option<(File, Stat)> {
+        self.store.open_file(self.directory, name).ok()
+    }
+
+    /// Pairs files by size and first span, and then compares the rest. `digests` gets all the blocks
+    /// of each file that is identical.
     pub(super) fn compare(
         &self,
         attempt: Attempt<'_>,
+        digests: &Digests,
     ) -> Result<HashMap<usize, Match<'_>>, TransferError> {
-        let pairs = self.pair_by_first_span(attempt)?;
-        let rest = |size| BlockSize::Span.bytes()..size;
+        let pairs = self.pair_by_first_span(attempt, digests)?;
+        let (open, rest) = (
+            |name: &_| Some(self.open_file(name)?.0),
+            |size| BlockSize::Span.bytes()..size,
+        );
         let stop_early = true;
-        let differing = unequal_pairs(attempt, &self.snapshot, &pairs, rest, stop_early)?;
+        let differing = unequal_pairs(attempt, open, &pairs, rest, stop_early, digests)?;
         let found = |(position, file): (usize, &RemoteFile)| {
             let namesake = self.stats.get_key_value(&file.name).map(|(name, _)| name);
             let found = match pairs.get(&position) {
@@ -89,20 +118,29 @@ impl Basis {
             .collect())
     }
 
-    fn pair_by_first_span(&self, attempt: Attempt<'_>) -> Result<Pairs<'_>, TransferError> {
-        let old: Vec<_> = self.snapshot.meta.names().collect();
+    fn pair_by_first_span(
+        &self,
+        attempt: Attempt<'_>,
+        digests: &Digests,
+    ) -> Result<Pairs<'_>, TransferError> {
+        let mut old: Vec<_> = self.stats.keys().collect();
+        old.sort_unstable();
         let old_sizes: Vec<_> = old.iter().map(|name| self.stats[*name].size()).collect();
         let new_sizes: Vec<_> = attempt.remote.files.iter().map(|it| it.size).collect();
         let ours = first_spans(attempt, &old_sizes, &new_sizes, |spans| {
-            let mut reader = LocalReader::new();
+            let mut reader = LocalReader::default();
             let hash = |span: &Block| {
-                let (file, _) = self.snapshot.open_file(old[span.file]).ok()?;
-                reader.hash(&file, *span)
+                let (file, _) = self.open_file(old[span.file])?;
+                reader.hash(&file, *span).ok()
             };
             Ok(spans.iter().map(hash).collect())
         })?;
         let theirs = first_spans(attempt, &new_sizes, &old_sizes, |spans| {
-            Ok(attempt.hashes(spans)?.into_iter().map(Some).collect())
+            let hashes = attempt.hashes(spans)?;
+            for (&span, &hash) in spans.iter().zip(&hashes) {
+                digests.of(span.file).add_hash(span, hash);
+            }
+            Ok(hashes.into_iter().map(Some).collect())
         })?;
 
         let by_start: HashMap<_, _> = ours
@@ -132,7 +170,7 @@ impl Basis {
     ) -> Result<bool, WriteError> {
         let (compared, path) = (self.stats[old], staging.path.join(&remote.name));
         if self.can_clone.load(Relaxed) {
-            let Ok((original, _)) = self.snapshot.open_file(old) else {
+            let Some((original, _)) = self.open_file(old) else {
                 return Ok(false);
             };
             let clone = staging.file(&remote.name, remote.mode)?;

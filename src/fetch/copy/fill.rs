@@ -6,12 +6,12 @@ use std::{collections::HashMap, fs::File};
 use super::{
     attempt::Attempt,
     basis::Basis,
-    compare::LocalReader,
+    digests::Digests,
     mirror::Mirror,
     writer::{Target, Writer},
 };
 use crate::{
-    digest::{Block, BlockSize, HOLE, Hash},
+    digest::{Block, BlockSize, HOLE, Hash, LocalReader},
     disk::sparse,
     fetch::{error::TransferError, progress::CopyProgress},
     store::write::Staging,
@@ -21,10 +21,11 @@ use crate::{
 pub struct Plan<'a> {
     pub attempt: Attempt<'a>,
     pub staging: &'a Staging,
-    pub basis: Option<&'a Basis>,
+    pub basis: Option<&'a Basis<'a>>,
     /// The files that could not be linked, by their position.
     pub targets: HashMap<usize, Target<'a>>,
     pub progress: CopyProgress<'a>,
+    pub digests: &'a Digests,
 }
 
 /// One thread's work on a copy.
@@ -40,7 +41,7 @@ impl<'a> Filler<'a> {
         Self {
             plan,
             mirror,
-            reader: LocalReader::new(),
+            reader: LocalReader::default(),
             writer: Writer::new(plan.staging),
         }
     }
@@ -56,8 +57,9 @@ impl<'a> Filler<'a> {
 
     fn download(&mut self, mut missing: Vec<Block>) -> Result<(), TransferError> {
         let attempt = self.plan.attempt;
-        let mut write =
-            |block, bytes: Option<&[u8]>| self.plan.write(&mut self.writer, block, bytes);
+        let mut write = |block, bytes: Option<&[u8]>, hash| {
+            self.plan.write(&mut self.writer, block, bytes, hash)
+        };
         if let Some(mirror) = self.mirror {
             mirror.supply(attempt, &mut missing, &mut write)?;
         }
@@ -128,20 +130,25 @@ impl<'a> Filler<'a> {
     ) -> Result<bool, TransferError> {
         let (plan, writer) = (self.plan, &mut self.writer);
         if let Some(staged) = local.staged(block)
-            && self.reader.matching(staged, block, expected).is_some()
+            && let Some(bytes) = self.reader.matching(staged, block, expected)
         {
             if expected == HOLE {
                 // Zeros that are staged where a hole belongs are punched out.
-                plan.write(writer, block, None)?;
+                plan.write(writer, block, None, HOLE)?;
             } else {
-                plan.progress.advance(block.length());
+                plan.count(block, Some(bytes), expected);
             }
             return Ok(true);
         }
         if let Some(basis) = local.basis(block)
             && let Some(bytes) = self.reader.matching(basis, block, expected)
         {
-            plan.write(writer, block, Some(bytes).filter(|_| expected != HOLE))?;
+            plan.write(
+                writer,
+                block,
+                Some(bytes).filter(|_| expected != HOLE),
+                expected,
+            )?;
             return Ok(true);
         }
         Ok(false)
@@ -155,10 +162,17 @@ impl<'a> Plan<'a> {
         writer: &mut Writer<'a>,
         block: Block,
         bytes: Option<&[u8]>,
+        hash: Hash,
     ) -> Result<(), TransferError> {
         writer.write(&self.targets[&block.file], block, bytes)?;
-        self.progress.advance(block.length());
+        self.count(block, bytes, hash);
         Ok(())
+    }
+
+    /// Each block comes here once, when it is in its place.
+    fn count(&self, block: Block, bytes: Option<&[u8]>, hash: Hash) {
+        self.digests.of(block.file).add(block, bytes, hash);
+        self.progress.advance(block.length());
     }
 }
 
@@ -200,7 +214,7 @@ impl LocalFiles {
             local.staged = Some(plan.staging.file(&target.remote.name, target.remote.mode)?);
         }
         if let (Some(basis), Some(name)) = (plan.basis, target.basis)
-            && let Ok((file, stat)) = basis.snapshot.open_file(name)
+            && let Some((file, stat)) = basis.open_file(name)
         {
             local.basis = Some((file, stat.size()));
         }

@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use super::attempt::Attempt;
+use super::attempt::{Accept, Attempt};
 use crate::{
     digest::Block,
     fetch::{
@@ -51,7 +51,7 @@ impl<'a> Mirror<'a> {
         &self,
         attempt: Attempt<'_>,
         missing: &mut Vec<Block>,
-        mut accept: impl FnMut(Block, Option<&[u8]>) -> Result<(), TransferError>,
+        accept: &mut Accept<'_>,
     ) -> Result<(), TransferError> {
         let Some(opened) = self.open() else {
             return Ok(());
@@ -68,9 +68,9 @@ impl<'a> Mirror<'a> {
                 .collect();
             let (blocks, hashes): (Vec<_>, Vec<_>) =
                 agreed.iter().map(|&at| (theirs[at], expected[at])).unzip();
-            attempt.download_once(&opened.remote, &blocks, &hashes, &mut |_, bytes| {
+            attempt.download_once(&opened.remote, &blocks, &hashes, &mut |_, bytes, hash| {
                 let block = ours[agreed[received.len()]];
-                accept(block, bytes)?;
+                accept(block, bytes, hash)?;
                 received.push(block);
                 Ok(())
             })

@@ -9,6 +9,7 @@
 mod attempt;
 mod basis;
 mod compare;
+mod digests;
 mod fill;
 mod mirror;
 mod schedule;
@@ -24,7 +25,8 @@ use std::{
 pub use attempt::Attempt;
 pub use basis::Basis;
 use basis::Match;
-pub use compare::differences;
+pub use compare::{Comparison, compare};
+use digests::Digests;
 use fill::{Filler, Plan};
 pub use mirror::Mirror;
 use schedule::Schedule;
@@ -36,6 +38,7 @@ use super::{
     progress::{CopyProgress, Progress},
 };
 use crate::{
+    digest::FileHash,
     format::Meta,
     store::{check_checksum, write::Staging},
 };
@@ -43,20 +46,29 @@ use crate::{
 /// A smaller copy is over before a second source could help.
 const WORTH_SHARING: u64 = 2 << 20;
 
-/// Fills `staging` with the files of the attempt's snapshot, and returns its meta.
+/// A snapshot whose listed files are in staging.
+pub struct Copied {
+    pub meta: Meta,
+    /// One for each file.
+    pub hashes: Vec<FileHash>,
+}
+
+/// Fills `staging` with the files of the attempt's snapshot.
 pub fn copy(
     attempt: Attempt<'_>,
     staging: &Staging,
-    basis: Option<&Basis>,
+    basis: Option<&Basis<'_>>,
     mirrors: &[Mirror<'_>],
     progress: &Progress,
-) -> Result<Meta, TransferError> {
+) -> Result<Copied, TransferError> {
+    let digests = Digests::for_files(&attempt.remote.files);
     let mut plan = Plan {
         attempt,
         staging,
         basis,
         targets: HashMap::new(),
         progress: CopyProgress::new(progress, attempt.remote.size()),
+        digests: &digests,
     };
     // On a long link each request that waits for another costs a round trip.
     let meta = thread::scope(|scope| {
@@ -64,7 +76,9 @@ pub fn copy(
         copy_files(&mut plan, mirrors)?;
         meta.join().unwrap_or_else(|panic| resume_unwind(panic))
     })?;
+    drop(plan);
 
+    let hashes = digests.finish(attempt.remote)?;
     for listed in &meta.files {
         if let Err(problem) = check_checksum(listed, || File::open(staging.path.join(&listed.name)))
         {
@@ -72,7 +86,7 @@ pub fn copy(
             return Err(Cause::Broken(format!("{directory}{problem}")).at(&attempt.remote.reader));
         }
     }
-    Ok(meta)
+    Ok(Copied { meta, hashes })
 }
 
 fn copy_files(plan: &mut Plan<'_>, mirrors: &[Mirror<'_>]) -> Result<(), TransferError> {
@@ -103,7 +117,7 @@ fn link_or_add_targets(plan: &mut Plan<'_>) -> Result<u64, TransferError> {
         .staging
         .arrange(files.iter().map(|file| (&file.name, file.mode)))?;
     let matches = match plan.basis {
-        Some(basis) => basis.compare(plan.attempt)?,
+        Some(basis) => basis.compare(plan.attempt, plan.digests)?,
         None => HashMap::new(),
     };
     let (mut linked, mut needed) = (HashSet::new(), 0);
@@ -117,6 +131,7 @@ fn link_or_add_targets(plan: &mut Plan<'_>) -> Result<u64, TransferError> {
             plan.progress.advance(file.size);
             continue;
         }
+        plan.digests.of(position).restart();
         let staged = staged.get(&file.name).copied();
         let space = file.allocated.unwrap_or(file.size);
         needed += space.saturating_sub(staged.unwrap_or(0));

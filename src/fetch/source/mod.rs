@@ -6,6 +6,8 @@
 
 pub mod gateway;
 
+mod directory;
 mod remote;
 
+pub use directory::open_directory;
 pub use remote::{RemoteFile, RemoteSnapshot, Source};

@@ -4,12 +4,13 @@ use std::{collections::HashSet, fmt::Display};
 
 use crate::{
     api::{Description, FileEntry, Listing},
-    digest::{Block, Hash},
+    digest::{Block, FileHash, Hash},
     fetch::{
         error::{Cause, TransferError},
         progress::Traffic,
     },
     format::{FileName, MAX_FILES, META_FILE, Meta, StoreName},
+    store::Record,
 };
 
 /// No snapshot is larger: 1 PiB. It keeps sums of sizes from overflowing.
@@ -24,8 +25,10 @@ pub trait Source: Display + Send + Sync {
     fn open(&self, store: &StoreName, index: Option<u64>) -> Result<RemoteSnapshot, TransferError>;
 }
 
-/// Takes a block's bytes, or `None` for a hole, and the hash that the source gives for it.
-pub type BlockSink<'a> = dyn FnMut(Block, Option<&[u8]>, Hash) -> Result<(), TransferError> + 'a;
+/// Takes a block's bytes, or `None` for a hole, and the hash that they were sent with, if they
+/// have come over a network.
+pub type BlockSink<'a> =
+    dyn FnMut(Block, Option<&[u8]>, Option<Hash>) -> Result<(), TransferError> + 'a;
 
 /// The bytes of an open snapshot. It displays as the URL that they come from.
 pub trait SourceReader: Display + Send + Sync {
@@ -56,6 +59,8 @@ pub struct RemoteSnapshot {
     pub files: Vec<RemoteFile>,
     pub directory_mode: u32,
     pub meta_mode: u32,
+    /// The directory of the node's `raft_meta`, from the store's parent.
+    pub raft_meta: Option<StoreName>,
     pub reader: Box<dyn SourceReader>,
     meta_blake3: String,
     group: Option<u32>,
@@ -68,6 +73,8 @@ pub struct RemoteFile {
     pub mode: u32,
     /// The bytes of disk that it takes, if it is sparse.
     pub allocated: Option<u64>,
+    /// What a record says that it must hash to.
+    pub recorded: Option<Box<FileHash>>,
 }
 
 impl RemoteSnapshot {
@@ -90,6 +97,8 @@ impl RemoteSnapshot {
             files,
             directory_mode: on_disk.directory_mode.0,
             meta_mode: on_disk.meta_mode.0,
+            // No gateway looks further than that, and a file may be written there.
+            raft_meta: on_disk.raft_meta.filter(|it| !it.as_str().contains('/')),
             reader,
             meta_blake3: on_disk.meta_blake3,
             group: on_disk.group,
@@ -109,7 +118,23 @@ impl RemoteSnapshot {
         if !has_same_files || meta.log_id != self.description.log_id() {
             return Err(broken(&"disagrees with its manifest"));
         }
+        if meta.log_id.index != self.description.directory.index() {
+            return Err(broken(&"disagrees with its directory's name"));
+        }
         Ok(meta)
+    }
+
+    /// Whether `record` was made of this very snapshot, and not of another member's at its index.
+    pub fn is_the_original_of(&self, record: &Record) -> bool {
+        self.description.taken_at == Some(record.taken_at)
+            && self.meta_blake3 == record.meta.blake3.to_string()
+    }
+
+    /// Makes a copy fail unless the files have these hashes.
+    pub fn expect(&mut self, hashes: impl Iterator<Item = FileHash>) {
+        for (file, hash) in self.files.iter_mut().zip(hashes) {
+            file.recorded = Some(hash.into());
+        }
     }
 
     /// Another group than the source's gets only what the source grants to everyone.
@@ -151,6 +176,7 @@ impl RemoteFile {
             size: entry.size?,
             mode: entry.mode?.0,
             allocated: entry.allocated,
+            recorded: entry.blake3.clone(),
         })
     }
 }

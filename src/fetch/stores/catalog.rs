@@ -129,12 +129,17 @@ impl Catalog {
     }
 }
 
-/// The catalogs of the sources that answer, at least one of which lists something.
+pub struct Gathered {
+    /// Of the sources that answered. At least one lists something.
+    pub catalogs: Vec<Catalog>,
+    pub all_answered: bool,
+}
+
 pub fn gather(
     sources: &dyn Fn() -> Vec<Arc<dyn Source>>,
     options: &Options,
     context: &Context,
-) -> Result<Vec<Catalog>, FetchError> {
+) -> Result<Gathered, FetchError> {
     let mut timeouts = Timeouts::all(context.timeout);
     timeouts.unreachable = FIRST_CONTACT;
     if options.optional {
@@ -146,10 +151,14 @@ pub fn gather(
     let asked = Retry::with_timeouts(context, timeouts).request(|| {
         let errors;
         (catalogs, errors) = ask_all(sources(), options.store.as_ref(), context);
-        go_on_without(errors, &catalogs, context)
+        let all_answered = errors.is_empty();
+        go_on_without(errors, &catalogs, context).map(|()| all_answered)
     });
     match asked {
-        Ok(()) if lists_something(&catalogs) => Ok(catalogs),
+        Ok(all_answered) if lists_something(&catalogs) => Ok(Gathered {
+            catalogs,
+            all_answered,
+        }),
         Err(error) if catalogs.is_empty() || error.code() != Failure::Unreachable => {
             Err(error.into())
         }

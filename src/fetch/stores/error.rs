@@ -18,6 +18,15 @@ pub enum FetchError {
     NoSnapshot(String),
     #[error("no source has a store {wanted:?}; there is {other:?}, for one. Check --store")]
     NoSuchStore { wanted: StoreName, other: StoreName },
+    #[error("there is no snapshot with index {0} at {1}. snapgate inspect lists what there is")]
+    NoSuchIndex(u64, String),
+    #[error(
+        "the backup has this store, and no source that was asked and has answered does. Once they \
+         all list their stores without it, it counts as dropped. Or pass --exclude"
+    )]
+    Unlisted,
+    #[error("{0}, and cannot be mended: {1}")]
+    NotMended(String, Box<Self>),
     #[error("--exclude leaves no store to copy")]
     AllExcluded,
     /// Every source that has the store says why it cannot serve it.
@@ -30,7 +39,9 @@ impl FetchError {
         match self {
             Self::Transfer(error) => error.code(),
             Self::Refused(refusal) => refusal.code(),
-            Self::NoSnapshot(_) => Failure::NoSnapshot,
+            Self::NoSnapshot(_) | Self::NoSuchIndex(..) => Failure::NoSnapshot,
+            Self::Unlisted => Failure::MissingStore,
+            Self::NotMended(..) => Failure::Damaged,
             Self::NoSuchStore { .. } | Self::AllExcluded => Failure::NoSuchStore,
             Self::Unservable(_) => Failure::BrokenSource,
         }

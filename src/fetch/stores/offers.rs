@@ -54,10 +54,10 @@ impl Offers {
         self.candidates.len()
     }
 
-    /// Says that DEST has `index`. Falling back to a source that has no more would turn a copy
-    /// that failed into "up to date".
-    pub fn need_more_than(&mut self, index: u64) {
-        let outdated = self.candidates.extract_if(1.., |it| it.index() <= index);
+    /// Falling back to a source that has no more than DEST would turn a copy that failed into "up
+    /// to date".
+    pub fn need_at_least(&mut self, index: u64) {
+        let outdated = self.candidates.extract_if(1.., |it| it.index() < index);
         self.outdated.extend(outdated);
     }
 
@@ -205,7 +205,7 @@ mod tests {
             (150, Next::Abandon, None),
         ] {
             let mut offers = rank(&sources, false).unwrap();
-            offers.need_more_than(held);
+            offers.need_at_least(held + 1);
             assert_eq!(offers.others().count(), 2);
             let order = offers.advance(next).then(|| order(offers));
             assert_eq!(order.as_deref(), expected, "{held} {next:?}");

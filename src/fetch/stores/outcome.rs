@@ -7,24 +7,40 @@ use std::{
 
 use serde::Serialize;
 
-use super::{error::FetchError, refusal::Held};
-use crate::{failure::Failure, fetch::progress::Traffic, format::StoreName};
+use super::{error::FetchError, holdings::Held};
+use crate::{
+    failure::Failure,
+    fetch::progress::Traffic,
+    format::{DirName, StoreName},
+    text::Moment,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Installed,
+    /// DEST's snapshot of that index was damaged, and is now the source's.
+    Repaired,
     UpToDate,
     /// DEST is newer, and stays.
     Ahead,
     Skipped,
+    /// The backup has it, and the sources have it no more.
+    Dropped,
     Failed,
+}
+
+impl Status {
+    /// Whether DEST now has the source's snapshot.
+    pub fn is_current(self) -> bool {
+        matches!(self, Self::Installed | Self::Repaired | Self::UpToDate)
+    }
 }
 
 /// One look at the sources.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    /// Why no store was reached. `stores` then has one entry, which says the same.
+    /// A failure that is no store's. If no store was reached, `stores` has one entry that says the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<RoundFailure>,
     pub stores: Vec<Outcome>,
@@ -59,8 +75,11 @@ pub struct Outcome {
 pub struct Newest {
     #[serde(serialize_with = "as_text")]
     pub path: PathBuf,
+    #[serde(skip)]
+    pub directory: DirName,
     pub last_included_index: u64,
     pub last_included_term: u64,
+    pub taken_at: Option<Moment>,
     pub files: usize,
     pub bytes: u64,
 }
@@ -102,6 +121,8 @@ impl Outcome {
             path: store.join(&held.description.directory),
             last_included_index: held.description.last_included_index,
             last_included_term: held.description.last_included_term,
+            directory: held.description.directory.clone(),
+            taken_at: held.description.taken_at,
             files: held.files,
             bytes: held.bytes,
         });
@@ -111,7 +132,8 @@ impl Outcome {
     pub(super) fn measured(mut self, traffic: Traffic, time: Duration) -> Self {
         self.bytes_downloaded = traffic.downloaded.into_inner();
         self.bytes_on_wire = traffic.on_wire.into_inner();
-        if let (Status::Installed, Some(newest)) = (self.status, &self.snapshot) {
+        if let (Status::Installed | Status::Repaired, Some(newest)) = (self.status, &self.snapshot)
+        {
             self.bytes_reused = newest.bytes.saturating_sub(self.bytes_downloaded);
         }
         self.seconds = time.as_secs_f64();
@@ -120,6 +142,16 @@ impl Outcome {
 }
 
 impl Report {
+    pub fn succeeded(&self) -> bool {
+        self.error.is_none() && self.stores.iter().all(|it| it.status != Status::Failed)
+    }
+
+    /// Adds a failure that is no store's, unless the round has one.
+    pub fn fail(&mut self, error: &FetchError) {
+        let (code, reason) = (error.code(), error.to_string());
+        self.error.get_or_insert(RoundFailure { code, reason });
+    }
+
     pub(super) fn of_stores(stores: Vec<Outcome>) -> Self {
         Self {
             error: None,

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::holdings::{Broken, Held, Holdings};
 use crate::{
     api::Description,
     failure::Failure,
@@ -37,7 +38,12 @@ pub enum Refusal {
         "{0}. A node would load it in place of the source's snapshot. Move it out of the store \
          and fetch again"
     )]
-    Incomplete(String),
+    Incomplete(String, Failure),
+    #[error(
+        "the store already has {0}, which a node or a restore would take in place of index {1}. \
+         Fetch into an empty store"
+    )]
+    NotNewest(DirName, u64),
     #[error(
         "the source's snapshot shares no peer with {0}, so it looks like another cluster's. \
          Check the URL, or pass --other-history"
@@ -82,43 +88,20 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    pub fn incomplete(broken: &Broken) -> Self {
+        Self::Incomplete(broken.why.clone(), broken.code)
+    }
+
     pub fn code(&self) -> Failure {
         match self {
             Self::Voter { .. } | Self::Unresolved { .. } => Failure::Voter,
             Self::NoFiles(_) => Failure::NoFiles,
-            Self::Incomplete(_) => Failure::Damaged,
+            Self::Incomplete(_, code) => *code,
             Self::Strangers(_) | Self::TwoClusters(..) => Failure::OtherCluster,
             Self::Diverged { .. } | Self::TwoHistories(..) => Failure::OtherHistory,
-            Self::Occupied(_) => Failure::Occupied,
+            Self::Occupied(_) | Self::NotNewest(..) => Failure::Occupied,
             Self::InsideSource(..) => Failure::InsideSource,
             Self::Names(_) | Self::PortOfNoMember(_) => Failure::StoreNames,
-        }
-    }
-}
-
-/// What a store in DEST holds.
-#[derive(Default)]
-pub struct Holdings {
-    /// The newest whole snapshot.
-    pub newest: Option<Held>,
-    /// The newest snapshot, if it is not whole, and what is wrong with it.
-    pub broken: Option<(DirName, String)>,
-}
-
-/// A whole snapshot in DEST.
-#[derive(Clone)]
-pub struct Held {
-    pub description: Description,
-    pub files: usize,
-    pub bytes: u64,
-}
-
-impl Holdings {
-    /// A node loads the highest index without looking whether it is whole.
-    pub fn check_none_broken_from(&self, index: u64) -> Result<(), Refusal> {
-        match &self.broken {
-            Some((broken, why)) if broken.index() >= index => Err(Refusal::Incomplete(why.clone())),
-            _ => Ok(()),
         }
     }
 }
@@ -126,6 +109,8 @@ impl Holdings {
 /// What to do about a snapshot that is not refused.
 pub enum Verdict<'a> {
     Copy,
+    /// Copy it in the place of this one.
+    Mend(&'a Broken),
     UpToDate(&'a Held),
     Ahead(&'a Held),
 }
@@ -142,34 +127,64 @@ pub fn judge<'a>(
         check_voter(node, offered, hosts)?;
         Ports::check_path(path, node, offered.members())?;
     }
-    let index = offered.directory.index();
-    holdings.check_none_broken_from(index)?;
     if offered.files.as_ref().is_some_and(Vec::is_empty) && !options.allow_empty {
         return Err(Refusal::NoFiles(offered.directory.clone()));
+    }
+    let index = offered.directory.index();
+    // A node loads the highest index without looking whether it is whole.
+    let in_the_way = holdings
+        .broken
+        .as_ref()
+        .filter(|it| it.directory.index() >= index);
+    if let Some(broken) = in_the_way
+        && !(broken.is_replaceable && broken.directory == offered.directory)
+    {
+        return Err(Refusal::incomplete(broken));
+    }
+    if let Some(latest) = holdings.latest() {
+        check_history(offered, latest, options.other_history)?;
+    }
+    if let Some(broken) = in_the_way {
+        return Ok(Verdict::Mend(broken));
     }
     let Some(held) = &holdings.newest else {
         return Ok(Verdict::Copy);
     };
-
-    let (theirs, ours) = (offered.log_id(), held.description.log_id());
-    let directory = held.description.directory.clone();
-    let one_cluster = share_a_peer(offered, &held.description);
-    let one_history = are_of_one_history(theirs, ours);
-    if !one_cluster && !options.other_history {
-        return Err(Refusal::Strangers(directory));
+    let directory = &held.description.directory;
+    match index.cmp(&directory.index()) {
+        Ordering::Greater => Ok(Verdict::Copy),
+        Ordering::Equal => Ok(Verdict::UpToDate(held)),
+        Ordering::Less if options.index.is_some() => {
+            Err(Refusal::NotNewest(directory.clone(), index))
+        }
+        Ordering::Less => Ok(Verdict::Ahead(held)),
     }
-    if !one_history && !options.other_history {
-        return Err(Refusal::Diverged {
+}
+
+/// Refuses a snapshot that does not belong with the one that is `held`.
+fn check_history(
+    offered: &Description,
+    held: &Description,
+    other_history: bool,
+) -> Result<(), Refusal> {
+    let (theirs, ours, directory) = (offered.log_id(), held.log_id(), held.directory.clone());
+    let refusal = if !share_a_peer(offered, held) {
+        Refusal::Strangers(directory)
+    } else if !are_of_one_history(theirs, ours) {
+        Refusal::Diverged {
             theirs,
             ours,
             directory,
-        });
-    }
-    match index.cmp(&directory.index()) {
-        Ordering::Greater => Ok(Verdict::Copy),
-        Ordering::Less => Ok(Verdict::Ahead(held)),
-        Ordering::Equal if one_cluster && one_history => Ok(Verdict::UpToDate(held)),
-        Ordering::Equal => Err(Refusal::Occupied(directory)),
+        }
+    } else {
+        return Ok(());
+    };
+    if !other_history {
+        Err(refusal)
+    } else if theirs.index == ours.index {
+        Err(Refusal::Occupied(held.directory.clone()))
+    } else {
+        Ok(())
     }
 }
 
@@ -248,6 +263,7 @@ pub mod tests {
             &Hosts::default(),
         ) {
             Ok(Verdict::Copy) => Ok("copy"),
+            Ok(Verdict::Mend(_)) => Ok("mend"),
             Ok(Verdict::UpToDate(_)) => Ok("up to date"),
             Ok(Verdict::Ahead(_)) => Ok("ahead"),
             Err(refusal) => Err(refusal.code()),
@@ -284,10 +300,23 @@ pub mod tests {
     }
 
     #[test]
-    fn a_broken_snapshot_is_in_the_way_only_if_a_node_would_load_it() {
-        let damaged = Err(Failure::Damaged);
-        for (index, expected) in [(9, Ok("copy")), (10, damaged), (11, damaged)] {
-            let broken = Some((DirName::new(index, Format::Jraft), String::new()));
+    fn a_broken_snapshot_is_mended_only_by_one_of_its_own_index_and_history() {
+        let (damaged, occupied) = (Err(Failure::Damaged), Err(Failure::Occupied));
+        for (index, term, is_replaceable, expected) in [
+            (9, Some(1), false, Ok("copy")),
+            (10, Some(1), true, Ok("mend")),
+            (10, None, true, Ok("mend")),
+            (10, Some(2), true, occupied),
+            (10, Some(1), false, damaged),
+            (11, Some(1), true, damaged),
+        ] {
+            let broken = Some(Broken {
+                directory: DirName::new(index, Format::Jraft),
+                why: String::new(),
+                code: Failure::Damaged,
+                is_replaceable,
+                description: term.map(|term| described(index, term, "")),
+            });
             let holdings = Holdings {
                 newest: None,
                 broken,

@@ -1,29 +1,26 @@
 //! One round of a fetch: from the sources and DEST to a job for each store, and their outcomes.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread,
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc, thread};
 
 use parking_lot::Mutex;
 
 use super::{
-    catalog::{self, Catalog},
+    books::{Books, Coverage},
+    catalog::{self, Catalog, Gathered},
     error::FetchError,
-    job::{Job, Shared, is_ready_for_its_node},
+    job::{Job, is_ready_for_its_node},
     names::{Names, Naming},
     offers::Offer,
     outcome::{Outcome, Report, Status},
     refusal::Refusal,
+    target::{Checks, Shared},
 };
 use crate::{
     api::Entry,
     fetch::{
         context::Context, copy::Workers, options::Options, progress::Progress, source::Source,
     },
-    format::{DirName, StoreName},
+    format::StoreName,
     store::{
         Node, Root,
         write::{Dest, Hosts, Leftovers, WriteError},
@@ -39,7 +36,15 @@ pub struct Fetch {
     dest: Dest,
     options: Options,
     workers: Workers,
-    spared: Mutex<HashMap<PathBuf, DirName>>,
+    checks: Checks,
+}
+
+/// What a round will do.
+struct Plan {
+    jobs: Vec<Job>,
+    /// `None` unless DEST is a backup.
+    books: Option<Books>,
+    all_answered: bool,
 }
 
 /// Gives the sources as they are now: the addresses behind a name come and go.
@@ -52,7 +57,7 @@ impl Fetch {
             dest,
             options,
             workers,
-            spared: Mutex::default(),
+            checks: Checks::default(),
         }
     }
 
@@ -61,9 +66,9 @@ impl Fetch {
     pub fn round(&self, sources: &Sources<'_>, finished: impl Fn(&Outcome) + Sync) -> Report {
         let name = self.options.store.clone().unwrap_or_else(StoreName::root);
         let outcome = match self.plan(sources) {
-            Ok(Some(jobs)) => return Report::of_stores(self.run(jobs, finished)),
+            Ok(Some(plan)) => return Report::of_stores(self.carry_out(plan, finished)),
             Ok(None) => Outcome::occupied(&name),
-            Err(error) if self.options.optional && error.is_first_start() => {
+            Err(error) if self.excuses(&error) => {
                 Outcome::new(&name, Status::Skipped).because(error)
             }
             Err(error) => Outcome::failed(&name, &error),
@@ -81,8 +86,13 @@ impl Fetch {
         Report::of_no_store(outcome)
     }
 
+    /// `--index` means that snapshot or a failure.
+    fn excuses(&self, error: &FetchError) -> bool {
+        self.options.optional && self.options.index.is_none() && error.is_first_start()
+    }
+
     /// `None` if `--if-empty` finds nothing to do.
-    fn plan(&self, sources: &Sources<'_>) -> Result<Option<Vec<Job>>, FetchError> {
+    fn plan(&self, sources: &Sources<'_>) -> Result<Option<Plan>, FetchError> {
         let (options, dest) = (&self.options, self.dest.path());
         let is_tree = options.store.is_none();
         if options.if_empty && (is_ready_for_its_node(dest)? || (is_tree && holds_a_node(dest)?)) {
@@ -93,7 +103,10 @@ impl Fetch {
             options.guard().check(dest)?;
         }
 
-        let catalogs = catalog::gather(sources, options, self.context())?;
+        let Gathered {
+            catalogs,
+            all_answered,
+        } = catalog::gather(sources, options, self.context())?;
         let names = if is_tree {
             self.check_outside(&catalogs)?;
             self.note_unused_exclusions(&catalogs);
@@ -107,23 +120,56 @@ impl Fetch {
             catalogs.iter().map(all_into_dest).collect()
         };
 
-        let jobs = jobs(&catalogs, &names, dest);
+        let jobs = jobs(&catalogs, &names, dest, options.index);
         if jobs.is_empty() {
             return Err(FetchError::AllExcluded);
         }
         self.dest.check_level(&Vec::from_iter(jobs.keys()))?;
-        Ok(Some(jobs.into_values().collect()))
+        let is_backup = !options.is_seeding() && !is_a_nodes(dest, &jobs)?;
+        let books = || Books::open(dest, jobs.keys().cloned().collect(), self.context());
+        Ok(Some(Plan {
+            books: is_backup.then(books).transpose()?,
+            jobs: jobs.into_values().collect(),
+            all_answered,
+        }))
+    }
+
+    fn carry_out(&self, plan: Plan, finished: impl Fn(&Outcome) + Sync) -> Vec<Outcome> {
+        let mut outcomes = self.run(plan.jobs, plan.books.as_ref(), &finished);
+        if let Some(books) = plan.books {
+            let coverage = Coverage {
+                exclude: &self.options.exclude,
+                is_total: plan.all_answered && self.options.store.is_none(),
+            };
+            let others = books.close(&outcomes, coverage);
+            let failed = |error| {
+                vec![Outcome::failed(
+                    &StoreName::root(),
+                    &FetchError::from(error),
+                )]
+            };
+            let others = others.unwrap_or_else(failed);
+            others.iter().for_each(finished);
+            outcomes.extend(others);
+        }
+        outcomes
     }
 
     /// Runs a few jobs at a time, and keeps their order.
-    fn run(&self, jobs: Vec<Job>, finished: impl Fn(&Outcome) + Sync) -> Vec<Outcome> {
+    fn run(
+        &self,
+        jobs: Vec<Job>,
+        books: Option<&Books>,
+        finished: impl Fn(&Outcome) + Sync,
+    ) -> Vec<Outcome> {
         let shared = Shared {
             options: &self.options,
             context: self.context(),
             workers: &self.workers,
             progress: &self.progress,
             hosts: Hosts::default(),
-            spared: &self.spared,
+            books,
+            checks: &self.checks,
         };
         let threads = jobs.len().min(STORES_AT_ONCE);
         let jobs = Mutex::new(jobs.into_iter().enumerate());
@@ -201,16 +247,13 @@ impl Fetch {
 
 /// A node that restarts must not depend on a peer, even if one of its groups has no snapshot.
 fn holds_a_node(tree: &Path) -> Result<bool, WriteError> {
-    let Ok(root) = Root::new(tree) else {
-        return Ok(false);
-    };
-    let found = root.contents()?;
-    for store in &found.stores {
-        if Node::beside(&store.under(tree))?.is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(found.has_node_without_snapshot)
+    Root::new(tree).map_or(Ok(false), |root| root.holds_a_node())
+}
+
+/// Whether DEST is a node's store, or a tree in which any group has a node.
+fn is_a_nodes(dest: &Path, jobs: &BTreeMap<StoreName, Job>) -> Result<bool, WriteError> {
+    let is_store = jobs.contains_key(&StoreName::root());
+    Ok((is_store && Node::beside(dest)?.is_some()) || holds_a_node(dest)?)
 }
 
 fn all_into_dest(catalog: &Catalog) -> Names {
@@ -219,16 +262,23 @@ fn all_into_dest(catalog: &Catalog) -> Names {
 }
 
 /// By DEST's name for each store.
-fn jobs(catalogs: &[Catalog], names: &[Names], dest: &Path) -> BTreeMap<StoreName, Job> {
+fn jobs(
+    catalogs: &[Catalog],
+    names: &[Names],
+    dest: &Path,
+    index: Option<u64>,
+) -> BTreeMap<StoreName, Job> {
     let mut jobs = BTreeMap::new();
     for (catalog, names) in catalogs.iter().zip(names) {
         let source = &catalog.source;
         // Within a store the newest is last, and a broken one is never passed over for an older.
-        let entries = catalog.entries.iter();
+        let is_wanted = |entry: &&Entry| index.is_none_or(|index| entry.may_have(index));
+        let entries = catalog.entries.iter().filter(is_wanted);
         let newest: BTreeMap<_, _> = entries.map(|entry| (entry.store(), entry)).collect();
         for (store, local) in names {
             let job = jobs.entry(local.clone()).or_insert_with(|| Job {
                 name: store.clone(),
+                local_name: local.clone(),
                 path: local.under(dest),
                 offers: Vec::new(),
                 faults: Vec::new(),

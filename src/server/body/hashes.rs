@@ -14,7 +14,7 @@ use super::{
     pieces::{first_piece, from_stream},
 };
 use crate::{
-    digest::{Block, BlockSize, FileHasher, HOLE, Hash, HashCache, Insertion},
+    digest::{Block, BlockSize, FileHasher, HOLE, Hash, HashCache, HashKind, Insertion},
     disk::{PieceHolder, Stat, sparse},
     format::META_FILE,
     reader::{ReadError, Transfer},
@@ -48,22 +48,29 @@ pub fn of_blocks(
     })
 }
 
-/// The body of `/checksums`: a line for each file, as `b3sum` prints it.
+/// The body of `/checksums`: a line for each file, as `b3sum` prints it. A backup gives what its
+/// record has, so that a copy of a damaged file fails the check.
 pub fn checksums(mut hashes: BlockHashes) -> Body {
     let summary = hashes.transfer.reader.summary.clone();
     let mut batch = Batch::new(hashes.transfer.reader.share.clone());
     from_stream(try_stream! {
         let _holder = PieceHolder::new();
         for (file, listed) in summary.meta.files.iter().enumerate() {
-            let size = summary.stats[file].size();
-            let mut spans = FileHasher::default();
-            for block in Block::covering(file, size, 0..size, BlockSize::Span) {
-                spans.push(hashes.compute(block, &mut batch).await?);
-                while let Some(frame) = batch.due().await {
-                    yield frame;
+            let recorded = summary.record.as_ref().map(|it| it.files[file].blake3);
+            let mut hash = recorded.filter(|it| it.kind == HashKind::Plain);
+            if hash.is_none() {
+                let size = summary.stats[file].size();
+                let hasher = FileHasher::new(HashKind::Plain, size);
+                for block in Block::covering(file, size, 0..size, BlockSize::Span) {
+                    hasher.add_hash(block, hashes.compute(block, &mut batch).await?);
+                    while let Some(frame) = batch.due().await {
+                        yield frame;
+                    }
                 }
+                hash = hasher.finish();
             }
-            batch.push(b3sum_line(spans.finish(), listed.name.as_str()).as_bytes());
+            let hash = hash.expect("it is recorded, or has been computed").hash;
+            batch.push(b3sum_line(hash, listed.name.as_str()).as_bytes());
             while let Some(frame) = batch.due().await {
                 yield frame;
             }

@@ -48,11 +48,11 @@ impl ManifestStart {
         // The object's closing brace gives way to more fields.
         chunk.pop();
         chunk.extend(br#","files":["#);
-        for (position, listed) in summary.meta.files.iter().enumerate() {
+        for position in 0..summary.stats.len() {
             if position > 0 {
                 chunk.push(b',');
             }
-            let entry = FileEntry::new(listed, summary.stats.get(position));
+            let entry = FileEntry::of(summary, position);
             serde_json::to_writer(&mut chunk, &entry).expect("the wire types serialize");
             if chunk.len() >= CHUNK {
                 start.push(&chunk);

@@ -13,4 +13,5 @@ pub mod blocks;
 pub mod hashes;
 pub mod json;
 pub mod pieces;
+mod record_check;
 pub mod tar;

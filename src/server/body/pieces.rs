@@ -10,6 +10,7 @@ use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 
+use super::record_check::RecordCheck;
 use crate::{
     disk::PieceHolder,
     reader::{Piece, ReadError, Transfer},
@@ -20,7 +21,7 @@ const PREFETCH: usize = 32;
 
 /// The body of one range of one file.
 pub fn file(transfer: Transfer, position: usize, mut range: Range<u64>) -> Body {
-    let mut pieces = PieceReader::new(Arc::new(transfer));
+    let mut pieces = PieceReader::new(Arc::new(transfer)).checking_record();
     from_stream(try_stream! {
         while !range.is_empty() {
             yield pieces.read(position, &mut range).await?;
@@ -36,6 +37,7 @@ pub struct PieceReader {
     last_cold: Option<usize>,
     /// The position up to which the disk has been started on files.
     prefetched: usize,
+    record_check: Option<RecordCheck>,
 }
 
 impl PieceReader {
@@ -45,7 +47,20 @@ impl PieceReader {
             _holder: PieceHolder::new(),
             last_cold: None,
             prefetched: 0,
+            record_check: None,
         }
+    }
+
+    /// For a client that gets no hashes: a backup's damaged file then never arrives whole.
+    pub fn checking_record(mut self) -> Self {
+        self.record_check = self
+            .transfer
+            .reader
+            .summary
+            .record
+            .clone()
+            .map(RecordCheck::new);
+        self
     }
 
     /// Takes the first piece off a non-empty range, and counts it as sent.
@@ -57,6 +72,12 @@ impl PieceReader {
         let Piece { bytes, cold } = self.transfer.read(position, first_piece(range)).await?;
         if cold {
             self.look_ahead(position)?;
+        }
+        if let Some(check) = &mut self.record_check
+            && !check.accepts(position, range.start, &bytes)
+        {
+            let name = &self.transfer.reader.summary.meta.files[position].name;
+            return Err(ReadError::Damaged(name.clone()));
         }
         self.transfer.reader.count_sent(bytes.len() as u64);
         range.start += bytes.len() as u64;

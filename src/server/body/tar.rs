@@ -67,7 +67,7 @@ impl Layout {
 
     pub fn body(self: Arc<Self>, transfer: Transfer, wanted: Range<u64>) -> Body {
         let mut batch = Batch::new(transfer.reader.share.clone());
-        let mut pieces = PieceReader::new(Arc::new(transfer));
+        let mut pieces = PieceReader::new(Arc::new(transfer)).checking_record();
         // The wanted bytes of a stretch of the tar, counted from its start.
         let within = move |stretch: Range<u64>| {
             let clamp = |at: u64| at.clamp(stretch.start, stretch.end) - stretch.start;

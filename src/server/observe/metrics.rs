@@ -126,7 +126,8 @@ impl Scrape {
             "Stores under the root that hold a snapshot.",
             stores.len() as f64,
         );
-        stores.sort_by_key(|snapshots| snapshots.last().and_then(|newest| newest.written));
+        stores
+            .sort_by_key(|snapshots| snapshots.last().and_then(|newest| newest.whole()?.taken_at));
         let [broken, index, size, age] = [
             (
                 "store_broken",

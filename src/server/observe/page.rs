@@ -145,7 +145,7 @@ fn reader_table(readers: &[Arc<Reader>], is_admin: bool) -> Markup {
         html! {
             td { code { (reader.id.prefix()) } }
             td { @if is_admin { (reader.client) } @else { span .quiet { "hidden" } } }
-            td { code { (reader.summary.store.path_of(&reader.summary.directory)) } }
+            td { code { (reader.summary.store.join(&reader.summary.directory)) } }
             td { progress max=(size.max(1)) value=(sent) {} " " (ByteSize(sent)) " of " (ByteSize(size)) }
             td { (roughly(reader.age())) }
             td { @if reader.transfers() > 0 { "sending" } @else { "idle " (roughly(reader.idle())) } }

@@ -49,7 +49,7 @@ pub enum WriteError {
     )]
     NodeUnknown(PathBuf, &'static str),
     #[error(
-        "{} already has a snapshot, or a node's log or raft_meta beside it. Write to a data \
+        "{} already has a snapshot, or a node's log or vote beside it. Write to a data \
          directory that is empty",
         .0.display()
     )]
@@ -99,6 +99,12 @@ pub enum WriteError {
          where no node looks for a snapshot. Give the store itself, such as DEST/snapshot"
     )]
     AboveTheStore,
+    #[error(
+        "{:?} is no place for the node's raft_meta: {}. Give --raft-meta a name such as raft_meta \
+         or meta-data, or an absolute path",
+        .0.display().to_string(), .1
+    )]
+    RaftMetaPlace(PathBuf, &'static str),
     #[error(transparent)]
     NodeHidden(#[from] HiddenNode),
     #[error(transparent)]
@@ -125,6 +131,7 @@ impl WriteError {
             | Self::RootInUsersStore(..)
             | Self::RootInSharedDirectory(_)
             | Self::LeftByRoot(..) => Failure::Owner,
+            Self::RaftMetaPlace(..) => Failure::RaftMeta,
             Self::Read(error) => error.code(),
         }
     }

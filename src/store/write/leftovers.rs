@@ -10,7 +10,8 @@ use std::{
 
 use super::{error::WriteError, lock::Lock, staging::remove};
 use crate::{
-    format::{DirName, META_FILE},
+    disk::Stat,
+    format::{DirName, FileName, META_FILE},
     store::beneath::OURS,
 };
 
@@ -68,6 +69,16 @@ impl Leftovers {
             }
         }
         found
+    }
+
+    /// The bytes of disk that an earlier run has filled for these files of `store`.
+    pub fn staged_space<'n>(store: &Path, names: impl Iterator<Item = &'n FileName>) -> u64 {
+        let places = [Some(store.join(STAGING)), Self::of(store).parking()];
+        let Some(staging) = places.into_iter().flatten().find(|it| it.exists()) else {
+            return 0;
+        };
+        let stats = names.filter_map(|name| Stat::at(rustix::fs::CWD, staging.join(name)).ok());
+        stats.map(|stat| stat.space()).sum()
     }
 
     /// Moves parked staging back into the store, and returns its path there.

@@ -1,8 +1,8 @@
-//! Publishing a snapshot whose files are copied from this machine, for `create` and `restore`.
+//! Publishing a snapshot whose files are copied from this machine.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::PathBuf};
+use std::{fs::File, io, os::unix::fs::FileExt};
 
-use super::{error::WriteError, locked::LockedStore};
+use super::{error::WriteError, locked::LockedStore, staging::Sealing};
 use crate::{
     disk::{Stat, page_cache, sparse},
     format::{DirName, FileName, Meta},
@@ -28,7 +28,7 @@ impl LocalCopy<'_> {
         &self,
         store: &LockedStore<'_>,
         open: impl Fn(&FileName) -> Result<File, WriteError>,
-    ) -> Result<PathBuf, WriteError> {
+    ) -> Result<(), WriteError> {
         store.leftovers.remove_staging()?;
         let published = self.stage_and_publish(store, open);
         store.leftovers.remove_staging()?;
@@ -39,7 +39,7 @@ impl LocalCopy<'_> {
         &self,
         store: &LockedStore<'_>,
         open: impl Fn(&FileName) -> Result<File, WriteError>,
-    ) -> Result<PathBuf, WriteError> {
+    ) -> Result<(), WriteError> {
         let staging = store.staging(self.directory_mode)?;
         staging.require_space(self.space)?;
         staging.arrange(self.meta.names().map(|name| (name, 0)))?;
@@ -49,7 +49,13 @@ impl LocalCopy<'_> {
             let copy = staging.file(name, stat.mode)?;
             staging.about(duplicate(&original, &stat, &copy), "copy", name)?;
         }
-        store.publish(staging, self.directory, self.meta, self.meta_mode)
+        let sealed = staging.seal(Sealing {
+            meta: self.meta,
+            meta_mode: self.meta_mode,
+            taken_at: None,
+            record: None,
+        })?;
+        store.publish(sealed, self.directory)
     }
 }
 

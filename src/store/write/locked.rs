@@ -17,12 +17,13 @@ use super::{
     guard::Guard,
     leftovers::Leftovers,
     lock::Lock,
-    staging::Staging,
+    replace::Replacement,
+    staging::{Sealed, Staging, record_mode},
 };
 use crate::{
     disk::filesystem::sync_directory,
-    format::{DirName, META_FILE, Meta, StoreName},
-    store::{directory::Store, root::Root},
+    format::{DirName, META_FILE, Meta, RECORD_FILE, StoreName},
+    store::{directory::Store, record::Record, root::Root, snapshot::Summary},
 };
 
 #[derive(Debug)]
@@ -64,30 +65,63 @@ impl<'a> LockedStore<'a> {
         Staging::open(self.leftovers.take_back()?, directory_mode)
     }
 
-    /// Makes a filled staging directory durable, and gives it a snapshot's name, replacing nothing.
-    pub fn publish(
-        &self,
-        staging: Staging,
-        directory: &DirName,
-        meta: &Meta,
-        meta_mode: u32,
-    ) -> Result<PathBuf, WriteError> {
-        staging.seal(meta, meta_mode)?;
-        self.guard.check(&self.path)?;
+    /// The staging directory that was sealed with `meta` before this lock was taken. Whoever else
+    /// uses staging starts by removing the meta file.
+    pub fn sealed_staging(&self, meta: &Meta) -> Result<Sealed, WriteError> {
+        let staging = self.leftovers.take_back()?;
+        if !fs::read(staging.join(META_FILE)).is_ok_and(|staged| staged == meta.framed) {
+            return Err(WriteError::Locked(self.path.clone()));
+        }
+        Ok(Sealed(staging))
+    }
+
+    /// Fails unless the store, and the node's files beside it, may still be changed.
+    pub fn check_guard(&self) -> Result<(), WriteError> {
+        self.guard.check(&self.path)
+    }
+
+    /// Gives staging a snapshot's name, replacing nothing.
+    pub fn publish(&self, staging: Sealed, directory: &DirName) -> Result<(), WriteError> {
+        self.check_guard()?;
         let target = self.path.join(directory);
-        match rustix::fs::renameat_with(CWD, &staging.path, CWD, &target, RenameFlags::NOREPLACE) {
+        match rustix::fs::renameat_with(CWD, &staging.0, CWD, &target, RenameFlags::NOREPLACE) {
             // Without the flag, a rename still replaces only an empty directory.
-            Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::rename(&staging.path, &target),
+            Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::rename(&staging.0, &target),
             renamed => renamed,
         }
         .doing("publish", &target)?;
+        self.sync()
+    }
+
+    /// Puts staging in the place of a damaged snapshot. No file of that is written to, since older
+    /// snapshots may share it.
+    pub fn replace(&self, staging: Sealed, directory: &DirName) -> Result<(), WriteError> {
+        self.check_guard()?;
+        let target = self.path.join(directory);
+        match rustix::fs::renameat_with(CWD, &staging.0, CWD, &target, RenameFlags::EXCHANGE) {
+            // NFS cannot exchange. After a kill between these two, the next run publishes staging.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                self.discard(directory)?;
+                return self.publish(staging, directory);
+            }
+            exchanged => exchanged.doing("replace", &target)?,
+        }
+        // If the exchange were lost and the deletion were not, the snapshot would be gone.
         self.sync()?;
-        Ok(target)
+        fs::rename(&staging.0, self.leftovers.new_trash()).doing("delete", &staging.0)
+    }
+
+    /// Gives a published snapshot the record that it lacks, or a new one.
+    pub fn record(&self, snapshot: &Summary, record: &Record) -> Result<(), WriteError> {
+        let path = self.path.join(&snapshot.directory).join(RECORD_FILE);
+        let modes = snapshot.stats.iter().map(|stat| stat.mode);
+        let new = Replacement::begin(&path, record_mode(snapshot.meta_stat.mode, modes))?;
+        new.finish(|file| record.write(file, &snapshot.meta))
     }
 
     /// Moves a snapshot to the trash, so that no `snapshot_*` is ever half deleted.
     pub fn discard(&self, directory: &DirName) -> Result<(), WriteError> {
-        self.guard.check(&self.path)?;
+        self.check_guard()?;
         let path = self.path.join(directory);
         fs::rename(&path, self.leftovers.new_trash()).doing("delete", &path)?;
         self.sync()
@@ -110,6 +144,7 @@ pub fn existing_store(path: &Path) -> Result<Option<Store>, WriteError> {
             // With no meta file it is a store, even if it is named like a snapshot.
             Ok(Some(Store {
                 alone: None,
+                path: std::path::absolute(path).doing("resolve", path)?,
                 ..store
             }))
         }
@@ -117,7 +152,7 @@ pub fn existing_store(path: &Path) -> Result<Option<Store>, WriteError> {
 }
 
 /// Like `create_dir_all`, but a power cut cannot take a published snapshot's parents away.
-fn create_durably(path: &Path) -> Result<(), WriteError> {
+pub(super) fn create_durably(path: &Path) -> Result<(), WriteError> {
     let Some(parent) = path.parent().filter(|_| !path.exists()) else {
         return Ok(());
     };

@@ -5,7 +5,8 @@
 //! 2. [`LockedStore::lock`] asks the [`Guard`] about the node, and locks the store.
 //! 3. The command fills a [`Staging`] directory, under a name that no node loads, once the free
 //!    space is known to suffice.
-//! 4. [`LockedStore::publish`] syncs it, asks the guard again, and renames it.
+//! 4. [`Staging::seal`] writes the meta file and any record, and syncs it all.
+//! 5. [`LockedStore::publish`] asks the guard again, and renames it.
 
 mod dest;
 mod error;
@@ -16,6 +17,8 @@ mod local;
 mod lock;
 mod locked;
 mod owner;
+mod raft_meta;
+mod replace;
 mod staging;
 
 pub use dest::{Dest, holds_snapshots};
@@ -25,4 +28,6 @@ pub use host::Hosts;
 pub use leftovers::Leftovers;
 pub use local::LocalCopy;
 pub use locked::{LockedStore, existing_store};
-pub use staging::Staging;
+pub use raft_meta::RaftMetaFile;
+pub use replace::Replacement;
+pub use staging::{Sealing, Staging, record_mode, require_space};

@@ -16,6 +16,8 @@ use super::error::{Doing, WriteError};
 use crate::{
     disk::filesystem::{can_trust_syncfs, sync_directory},
     format::{FileName, Meta},
+    store::record::Record,
+    text::Moment,
 };
 
 /// With more files than this, one `syncfs` is far quicker than an `fsync` for each.
@@ -28,6 +30,20 @@ pub struct Staging {
     handle: File,
     directory_mode: u32,
 }
+
+/// What completes a staging directory whose listed files are in place.
+pub struct Sealing<'a> {
+    pub meta: &'a Meta,
+    pub meta_mode: u32,
+    /// For the meta file's time, if that is not now.
+    pub taken_at: Option<Moment>,
+    /// With its mode.
+    pub record: Option<(&'a Record, u32)>,
+}
+
+/// A staging directory that is whole and durable, and needs only its name.
+#[derive(Debug)]
+pub struct Sealed(pub(super) PathBuf);
 
 impl Staging {
     /// Makes the directory, or takes over what an earlier run left there.
@@ -89,14 +105,7 @@ impl Staging {
     }
 
     pub fn require_space(&self, needed: u64) -> Result<(), WriteError> {
-        let disk = rustix::fs::fstatvfs(&self.handle).doing("measure", &self.path)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        // Some filesystems report no size at all.
-        if needed > free && disk.f_blocks > 0 {
-            let path = self.path.with_file_name("");
-            return Err(WriteError::NoSpace { path, needed, free });
-        }
-        Ok(())
+        require_space(&self.path.with_file_name(""), needed)
     }
 
     /// Opens a file for reading and writing. A new one gets `mode`, less the umask, and is always
@@ -127,22 +136,36 @@ impl Staging {
         outcome.or_else(|cause| Err(cause).doing(action, &self.path.join(name)))
     }
 
-    /// Writes the meta file, and makes it and every listed file durable.
-    pub fn seal(&self, meta: &Meta, meta_mode: u32) -> Result<(), WriteError> {
-        let meta_name = FileName::meta();
-        let written = self.file(&meta_name, meta_mode)?.write_all(&meta.framed);
-        self.about(written, "write", &meta_name)?;
+    /// Writes the meta file and the record, and makes them and every listed file durable.
+    pub fn seal(self, sealing: Sealing<'_>) -> Result<Sealed, WriteError> {
+        let Sealing {
+            meta, meta_mode, ..
+        } = sealing;
+        let mut own = vec![FileName::meta()];
+        if let Some((record, mode)) = sealing.record {
+            let name = FileName::record();
+            let file = self.file(&name, mode)?;
+            self.about(record.write(&file, meta), "write", &name)?;
+            own.push(name);
+        }
+        let mut file = self.file(&own[0], meta_mode)?;
+        self.about(file.write_all(&meta.framed), "write", &own[0])?;
+        if let Some(time) = sealing.taken_at {
+            // Some network filesystems refuse. The time is then that of the copy, which is no earlier.
+            let _ = file.set_modified(time.system_time());
+        }
         // After a failed sync the pages look clean, so a later run would verify them from the cache,
         // sync without error, and publish what never reached the disk.
-        self.sync(meta).inspect_err(|_| drop(remove(&self.path)))
+        self.sync(meta, &own)
+            .inspect_err(|_| drop(remove(&self.path)))?;
+        Ok(Sealed(self.path))
     }
 
-    fn sync(&self, meta: &Meta) -> Result<(), WriteError> {
-        let meta_name = FileName::meta();
+    fn sync(&self, meta: &Meta, own: &[FileName]) -> Result<(), WriteError> {
         if meta.files.len() > FEW_FILES && can_trust_syncfs(&self.handle) {
             return rustix::fs::syncfs(&self.handle).doing("sync", &self.path);
         }
-        let names = meta.names().chain([&meta_name]);
+        let names = meta.names().chain(own);
         let files = names.map(AsRef::<Path>::as_ref);
         let sync = |name: &Path, sync: fn(&File) -> io::Result<()>| {
             let path = self.path.join(name);
@@ -157,6 +180,23 @@ impl Staging {
         }
         Ok(())
     }
+}
+
+/// Fails unless the disk that `directory` is on has `needed` bytes free.
+pub fn require_space(directory: &Path, needed: u64) -> Result<(), WriteError> {
+    let disk = rustix::fs::statvfs(directory).doing("measure", directory)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    // Some filesystems report no size at all.
+    if needed > free && disk.f_blocks > 0 {
+        let path = directory.into();
+        return Err(WriteError::NoSpace { path, needed, free });
+    }
+    Ok(())
+}
+
+/// A hash gives away a small secret, so a record is for those who may read every file.
+pub fn record_mode(meta_mode: u32, file_modes: impl Iterator<Item = u32>) -> u32 {
+    file_modes.fold(meta_mode & 0o666, |granted, mode| granted & mode) | 0o600
 }
 
 /// Every directory above the files, parents first, starting with the empty path.

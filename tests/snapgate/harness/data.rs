@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub const RECORD: &str = ".snapgate-record.json";
+pub const INVENTORY: &str = ".snapgate-backup.json";
+
 pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;
 
@@ -39,9 +42,14 @@ pub fn assert_same_bytes(got: &[u8], want: &[u8]) {
     );
 }
 
+/// A backup's own files are left out. The tests in `backup/` look at those.
 #[track_caller]
 pub fn assert_same_tree(got: &Path, want: &Path) {
-    let (got, want) = (read_tree(got), read_tree(want));
+    let [got, want] = [got, want].map(|tree| {
+        let mut files = read_tree(tree);
+        files.retain(|name, _| !name.ends_with(RECORD) && !name.ends_with(INVENTORY));
+        files
+    });
     assert_eq!(Vec::from_iter(got.keys()), Vec::from_iter(want.keys()));
     for (name, bytes) in &want {
         assert!(got[name] == *bytes, "{} differs", name.display());

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Finished, KIB, Process, Proxy, assert_same_tree, run, snapgate};
+use super::{Finished, INVENTORY, KIB, Process, Proxy, assert_same_tree, run, snapgate};
 
 /// The directory, inside a store, in which a copy is put together.
 pub const STAGING: &str = ".snapgate-staging";
@@ -127,11 +127,12 @@ impl Installed {
     }
 }
 
-/// The sorted names in a directory, dotfiles too; none if it does not exist.
+/// The sorted names in a directory, dotfiles too but for a backup's inventory; none if it does not exist.
 pub fn entries(directory: &Path) -> Vec<String> {
     let listing = directory.read_dir().into_iter().flatten().flatten();
     let mut names: Vec<String> = listing
         .map(|entry| entry.file_name().into_string().unwrap())
+        .filter(|name| name != INVENTORY)
         .collect();
     names.sort();
     names

@@ -13,7 +13,9 @@ mod store;
 mod wait;
 
 pub use client::{Answer, Call};
-pub use data::{KIB, MIB, assert_same_bytes, assert_same_tree, fixture, read_tree, seeded};
+pub use data::{
+    INVENTORY, KIB, MIB, RECORD, assert_same_bytes, assert_same_tree, fixture, read_tree, seeded,
+};
 pub use fetch::{Fetch, Fetched, Installed, STAGING, assert_holds, entries, fetch};
 pub use gateway::{Gateway, Reader};
 pub use memory::{can_open_thousands, is_admitted, memory_cap};

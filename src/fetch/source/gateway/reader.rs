@@ -159,7 +159,7 @@ impl SourceReader for GatewayReader {
                     let name = format!("{:?}", self.names[block.file]);
                     return Err(Cause::Corrupted(name).at(self));
                 };
-                sink(block, frame.bytes, frame.hash)?;
+                sink(block, frame.bytes, Some(frame.hash))?;
                 trial.count(frame.bytes.map_or(0, <[u8]>::len));
                 client
                     .context

@@ -1,0 +1,92 @@
+//! `--metrics-file`: how the backup stands, as Prometheus text for node_exporter's textfile collector.
+//!
+//! The times come from the inventory, so they outlast a failed round and a run from cron.
+
+use std::{io::Write, path::Path};
+
+use prometheus::{Gauge, GaugeVec, Opts, Registry, TextEncoder};
+
+use super::outcome::Report;
+use crate::{
+    failure::Failure,
+    format::StoreName,
+    store::{
+        Inventory,
+        write::{Replacement, WriteError},
+    },
+    text::Moment,
+};
+
+/// The collector runs as another user.
+const MODE: u32 = 0o644;
+
+pub fn write_metrics(file: &Path, dest: &Path, report: &Report) -> Result<(), WriteError> {
+    // An inventory that cannot be read shows as a backup that has never succeeded.
+    let inventory = Inventory::read(dest, &StoreName::root()).ok().flatten();
+    let absolute = std::path::absolute(dest).unwrap_or_else(|_| dest.into());
+    let backup = absolute.components().as_path().to_string_lossy();
+    let text = render(&backup, &inventory.unwrap_or_default(), report);
+    let text = text.expect("the metrics' names are valid");
+    Replacement::begin(file, MODE)?.finish(|mut file| file.write_all(text.as_bytes()))
+}
+
+fn render(backup: &str, inventory: &Inventory, report: &Report) -> prometheus::Result<String> {
+    let registry = Registry::new();
+    // One collector may read the files of several backups.
+    let opts = |name, help| {
+        let opts = Opts::new(name, help).namespace("snapgate_backup");
+        opts.const_label("backup", backup)
+    };
+    let set = |name, help, value| {
+        let gauge = Gauge::with_opts(opts(name, help))?;
+        gauge.set(value);
+        registry.register(Box::new(gauge))
+    };
+    let by_store = |name, help| {
+        let gauges = GaugeVec::new(opts(name, help), &["store"])?;
+        registry.register(Box::new(gauges.clone())).map(|()| gauges)
+    };
+    let seconds = |time: Moment| time.millis() as f64 / 1000.0;
+
+    set(
+        "last_success_timestamp_seconds",
+        "When a round last ended with the source's newest snapshot of every store; 0 if none has.",
+        inventory.last_success.map_or(0.0, seconds),
+    )?;
+    set(
+        "round_failed",
+        "Whether the last round failed, for any store.",
+        f64::from(!report.succeeded()),
+    )?;
+    let is_damaged = report
+        .stores
+        .iter()
+        .any(|it| it.code == Some(Failure::Damaged));
+    set(
+        "damaged",
+        "Whether the last round found damage that it could not mend.",
+        f64::from(is_damaged),
+    )?;
+    let index = by_store(
+        "snapshot_index",
+        "The index of the store's newest snapshot.",
+    )?;
+    let taken = by_store("snapshot_timestamp_seconds", "When the source took it.")?;
+    let repaired = by_store(
+        "last_repair_timestamp_seconds",
+        "When a damaged snapshot of the store was last mended.",
+    )?;
+    for (store, entry) in &inventory.stores {
+        let store = &[store.as_str()];
+        if let (Some(newest), None) = (&entry.newest, entry.dropped_at) {
+            index
+                .with_label_values(store)
+                .set(newest.directory.index() as f64);
+            taken.with_label_values(store).set(seconds(newest.taken_at));
+        }
+        if let Some(time) = entry.repaired_at {
+            repaired.with_label_values(store).set(seconds(time));
+        }
+    }
+    TextEncoder::new().encode_to_string(&registry.gather())
+}

@@ -1,0 +1,163 @@
+//! A store of DEST within a round: what it shares with the others, and what it keeps and deletes.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    books::Books,
+    error::FetchError,
+    holdings::Holdings,
+    refusal::share_a_peer,
+    retention::{self, Candidate, Condition},
+};
+use crate::{
+    api::Description,
+    failure::Failure,
+    fetch::{context::Context, copy::Workers, options::Options, progress::Progress},
+    format::{DirName, META_FILE, StoreName},
+    store::{
+        Snapshot, Store,
+        write::{Hosts, LockedStore, WriteError},
+    },
+};
+
+/// `--follow` reads a snapshot that stays the newest this often. Between, it checks sizes.
+const REREAD_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What the jobs of one round share.
+pub struct Shared<'a> {
+    pub options: &'a Options,
+    pub context: &'a Context,
+    pub workers: &'a Workers,
+    pub progress: &'a Progress,
+    pub hosts: Hosts,
+    /// `None` unless DEST is a backup.
+    pub books: Option<&'a Books>,
+    pub checks: &'a Checks,
+}
+
+/// For each store, the snapshot whose bytes were last verified, and when.
+#[derive(Default)]
+pub struct Checks(Mutex<HashMap<StoreName, (DirName, SystemTime)>>);
+
+impl Checks {
+    pub fn note(&self, store: &StoreName, directory: &DirName, now: SystemTime) {
+        self.0
+            .lock()
+            .insert(store.clone(), (directory.clone(), now));
+    }
+
+    pub fn is_due(&self, store: &StoreName, directory: &DirName, now: SystemTime) -> bool {
+        let is_recent = |then| now.duration_since(then).is_ok_and(|it| it < REREAD_AFTER);
+        let checks = self.0.lock();
+        !(checks.get(store)).is_some_and(|(checked, then)| checked == directory && is_recent(*then))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub shared: &'a Shared<'a>,
+    /// The source's name for it.
+    pub name: &'a StoreName,
+    pub local_name: &'a StoreName,
+}
+
+impl Target<'_> {
+    /// Call it before `offered` is judged: a source that is refused today passes the backup's index
+    /// later, and by then nothing shows that it has other data.
+    pub fn spare_if_history_changed(
+        &self,
+        store: &Store,
+        holdings: &Holdings,
+        offered: &Description,
+    ) -> Result<(), FetchError> {
+        let (Some(books), Some(held)) = (self.shared.books, holdings.latest()) else {
+            return Ok(());
+        };
+        // A wrong URL is refused for as long as it is wrong, and is no reason to keep anything.
+        let is_accepted = self.shared.options.other_history || share_a_peer(offered, held);
+        let change = retention::change_of_history(held, offered).filter(|_| is_accepted);
+        if let Some(change) = change
+            && books.spare(self.local_name, &store.directories()?)?
+        {
+            self.notice(format_args!(
+                "the source {change}, so --keep will spare {} and what is older. Delete them by \
+                 hand when they are not needed",
+                held.directory
+            ));
+        }
+        Ok(())
+    }
+
+    /// Deletes what `--keep` does not cover. The newest snapshot must be known to be good.
+    pub fn prune(&self, locked: &LockedStore<'_>) -> Result<(), FetchError> {
+        let Some(keep) = self.shared.options.keep else {
+            return Ok(());
+        };
+        let (store, keep_for) = (&locked.store, self.shared.options.keep_for);
+        let directories = store.directories()?;
+        if directories.len() <= keep as usize {
+            return Ok(());
+        }
+        let spared = self.shared.books.map(|it| it.spared(self.local_name));
+        let spared = spared.transpose()?.unwrap_or_default();
+        let candidate = |directory: DirName| {
+            let is_young = |span| store.taken_at(&directory).is_none_or(|it| it.age() < span);
+            Candidate {
+                condition: condition_of(locked, &directory),
+                is_protected: spared.contains(&directory) || keep_for.is_some_and(is_young),
+                directory,
+            }
+        };
+        let candidates: Vec<_> = directories.into_iter().map(candidate).collect();
+        for directory in retention::surplus(&candidates, keep as usize) {
+            match locked.discard(directory) {
+                // The newest is in place, and that is what was asked for.
+                Err(stuck @ WriteError::Io { .. }) => self.notice(format_args!("{stuck}")),
+                outcome => outcome?,
+            }
+        }
+        // The next copy may need the space. The job's end tries again, and reports a failure.
+        let _ = locked.leftovers.empty_trash();
+        Ok(())
+    }
+
+    pub fn notice(&self, text: fmt::Arguments<'_>) {
+        let name = self.name;
+        self.shared.context.notice(format_args!("{name}: {text}"));
+    }
+}
+
+fn condition_of(locked: &LockedStore<'_>, directory: &DirName) -> Condition {
+    let has_meta = || locked.path.join(directory).join(META_FILE).exists();
+    match locked.store.open(directory).and_then(Snapshot::summarize) {
+        Ok(whole) if whole.stats.is_empty() => Condition::NoFiles,
+        Ok(_) => Condition::Whole,
+        Err(error) if error.code() == Failure::LaterVersion => Condition::Unknown,
+        Err(_) if has_meta() || locked.store.record(directory).is_some() => Condition::Broken,
+        Err(_) => Condition::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::Format;
+
+    #[test]
+    fn bytes_are_read_at_the_start_for_another_snapshot_and_daily() {
+        let (checks, store, start) = (Checks::default(), StoreName::root(), SystemTime::now());
+        let [first, second] = [1, 2].map(|index| DirName::new(index, Format::Jraft));
+        let after = |hours: u64| start + Duration::from_secs(hours * 3600);
+        assert!(checks.is_due(&store, &first, start));
+        checks.note(&store, &first, start);
+        assert!(!checks.is_due(&store, &first, after(23)));
+        assert!(checks.is_due(&store, &first, after(24)));
+        assert!(checks.is_due(&store, &second, after(1)));
+    }
+}
