@@ -673,6 +673,10 @@ components:
         learners: { $ref: "#/components/schemas/Peers" }
         old_learners: { $ref: "#/components/schemas/Peers" }
         size: { $ref: "#/components/schemas/Count", description: Bytes in the listed files. }
+        taken_at:
+          type: string
+          format: date-time
+          description: When the node took it. That is its meta file's time or, in a backup, what its record has.
 
     File:
       type: object
@@ -686,6 +690,10 @@ components:
         source: { type: string, enum: [local, reference] }
         checksum: { type: [string, "null"], description: "The application's own, passed on unchecked." }
         user_meta: { type: [string, "null"], contentEncoding: base64 }
+        blake3:
+          type: string
+          pattern: "^(sparse:)?[0-9a-f]{64}$"
+          description: Only in a backup. The hash that its record has for the file, which a copy must match.
 
     Manifest:
       type: object
@@ -715,6 +723,9 @@ components:
           type: [integer, "null"]
           description: The id of the group that all the files belong to, if there is one.
         meta_blake3: { $ref: "#/components/schemas/Blake3", description: The hash of `__raft_snapshot_meta`. }
+        raft_meta:
+          type: string
+          description: The directory of the node's `raft_meta` file, from the store's parent. Left out if it is unknown.
         files: { type: array, items: { $ref: "#/components/schemas/File" } }
       examples:
         - id: 9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
@@ -736,6 +747,7 @@ components:
           learners: []
           old_learners: []
           size: 1
+          taken_at: "2027-01-02T15:04:00.412Z"
           files:
             - { name: data, size: 1, mode: "0644", source: local, checksum: null, user_meta: null }
 

@@ -3,8 +3,10 @@
 pub use crate::{
     api::{BlocksRequest, Encoding, FrameHeader, Listing, Manifest, OpenRequest},
     digest::{Block, BlockSize},
-    format::{DirName, FileName, META_FILE, Meta, Peer, Ports, StoreName, address},
+    format::{
+        DirName, FileName, LogId, META_FILE, Meta, Peer, Ports, StoreName, address, ticket::Ticket,
+    },
     reader::ReaderId,
     server::Resource,
-    text::{parse_base_url, parse_period, parse_time},
+    text::{Moment, parse_base_url, parse_period, parse_time},
 };

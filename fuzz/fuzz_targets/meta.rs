@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use snapgate::fuzzing::{FileName, META_FILE, Meta, address};
+use snapgate::fuzzing::{FileName, LogId, META_FILE, Meta, address};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     check(data.to_vec());
@@ -48,15 +48,18 @@ fn text(meta: &Meta) {
 }
 
 fn rewriting(meta: &Meta) {
-    let same = meta.rewrite(None, None).unwrap();
+    let same = meta.rewrite(meta.log_id, None).unwrap();
     assert_eq!(same.to_text(), meta.to_text());
-    assert_eq!(same.rewrite(None, None).unwrap().framed, same.framed);
+    assert_eq!(same.rewrite(meta.log_id, None).unwrap().framed, same.framed);
 
     let voters = ["a:1".to_owned(), "b:2".to_owned()];
-    let restored = meta.rewrite(Some(1), Some(&voters)).unwrap();
+    let id = LogId {
+        term: 1,
+        index: 1 << 40,
+    };
+    let restored = meta.rewrite(id, Some(&voters)).unwrap();
     assert_eq!(restored.format, meta.format);
-    assert_eq!(restored.log_id.index, meta.log_id.index);
-    assert_eq!(restored.log_id.term, 1);
+    assert_eq!(restored.log_id, id);
     assert_eq!(restored.members.peers, voters);
     assert_eq!(restored.everyone().count(), voters.len());
     assert_eq!(format!("{:?}", restored.files), format!("{:?}", meta.files));

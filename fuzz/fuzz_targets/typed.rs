@@ -1,13 +1,16 @@
-//! What people type: names, reader ids, peers, rates, times and URLs.
+//! What people type: names, reader ids, peers, rates, times, URLs and tickets.
 
 #![no_main]
 
-use std::path::{Component, Path};
+use std::{
+    path::{Component, Path},
+    str::FromStr,
+};
 
 use snapgate::{
     fuzzing::{
-        DirName, FileName, Peer, Ports, ReaderId, StoreName, address, parse_base_url, parse_period,
-        parse_time,
+        DirName, FileName, Moment, Peer, Ports, ReaderId, StoreName, Ticket, address,
+        parse_base_url, parse_period, parse_time,
     },
     throttle::Rate,
 };
@@ -19,7 +22,15 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     rate(&text);
     time(&text);
     url(&text);
+    parses_back::<Moment>(&text);
+    parses_back::<Ticket>(&text);
 });
+
+fn parses_back<T: FromStr + ToString + PartialEq>(text: &str) {
+    if let Ok(parsed) = text.parse::<T>() {
+        assert!(parsed.to_string().parse().ok() == Some(parsed));
+    }
+}
 
 fn stays_inside(name: &str) -> bool {
     let mut parts = Path::new(name).components();

@@ -156,10 +156,7 @@ fn line(outcome: &Outcome) -> String {
         Status::Dropped => format!("dropped: {reason}"),
         Status::Failed => format!("failed: {reason}"),
     };
-    if outcome.store.is_root() {
-        return text;
-    }
-    format!("{}: {text}", outcome.store)
+    outcome.store.about(text)
 }
 
 fn moved(outcomes: &[Outcome]) -> String {

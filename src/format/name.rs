@@ -151,6 +151,15 @@ impl StoreName {
         }
     }
 
+    /// A line about it, for a person. A root that is the only store needs no name.
+    pub fn about(&self, text: impl fmt::Display) -> String {
+        if self.is_root() {
+            text.to_string()
+        } else {
+            format!("{self}: {text}")
+        }
+    }
+
     /// The directories that it lies in, from its own up to the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         let paths = Path::new(self.as_str()).ancestors();

@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod backup;
 mod commands;
 mod faults;
 mod fetch;

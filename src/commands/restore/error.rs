@@ -71,12 +71,12 @@ pub enum RestoreError {
     #[error(transparent)]
     Names(#[from] PortError),
     #[error(
-        "the backup does not say where the node keeps the raft_meta file of {0:?}, and without that \
+        "the backup does not say where the node keeps its raft_meta file, and without that \
          file a restored cluster loses writes. Name its directory, from the store's parent, as \
          --raft-meta: raft_meta for Seata and the libraries' examples, meta-data for Nacos, meta \
          for RheaKV and Typesense"
     )]
-    NeedsRaftMeta(StoreName),
+    NeedsRaftMeta,
     #[error(
         "{0:?} and {1:?} would share one raft_meta file, and each group has its own. Restore each \
          store by itself, with its own --raft-meta"
@@ -98,7 +98,7 @@ impl RestoreError {
             Self::NotAPeer { .. } | Self::Peers(_) | Self::NoPeers(_) => Failure::Peers,
             Self::InsideBackup => Failure::InsideSource,
             Self::NeedsNode(_) | Self::Names(_) => Failure::StoreNames,
-            Self::NeedsRaftMeta(_) | Self::SharedRaftMeta(..) => Failure::RaftMeta,
+            Self::NeedsRaftMeta | Self::SharedRaftMeta(..) => Failure::RaftMeta,
         }
     }
 }

@@ -62,7 +62,7 @@ pub fn place(
         }
         let recorded = original.raft_meta();
         let Some(directory) = node.raft_meta.or(recorded.as_ref().map(AsRef::as_ref)) else {
-            return Err(RestoreError::NeedsRaftMeta(store));
+            return Err(RestoreError::NeedsRaftMeta);
         };
         let raft_meta = RaftMetaFile::beside(&store_path, directory)?;
         if let Some(other) = owners.insert(raft_meta.clone(), store.clone()) {

@@ -128,8 +128,7 @@ impl Target<'_> {
     }
 
     pub fn notice(&self, text: fmt::Arguments<'_>) {
-        let name = self.name;
-        self.shared.context.notice(format_args!("{name}: {text}"));
+        self.shared.context.notice(self.name.about(text));
     }
 }
 

@@ -43,14 +43,14 @@ fn holding((name, meta): &Entry, bytes: &[u8]) -> Snapshot {
 fn verify_and_restore(store: &Path, dest: &Path) -> [Finished; 2] {
     [
         run(snapgate(&["verify"]).arg(store)),
-        run(snapgate(&["restore"]).arg(store).arg(dest)),
+        restore(store, dest, &ALONE),
     ]
 }
 
 #[track_caller]
 fn assert_accepted(snapshot: &Snapshot) {
     let (store, gateway) = Gateway::with(snapshot, &[]);
-    for finished in verify_and_restore(&store, &Scratch::new()) {
+    for finished in verify_and_restore(&store, &Scratch::new().join("snapshot")) {
         finished.succeeded();
     }
     fetch(&gateway.url, &Scratch::new(), &[]).installed();

@@ -48,15 +48,18 @@ fn on_nfs_a_fetch_from_another_machine_is_kept_out_by_a_file() {
 fn a_directory_that_cannot_be_synced_is_no_failure_but_a_file_is() {
     let node = Scratch::new();
     let (store, invalid) = (node.join("snapshot"), "--inject=fsync:error=EINVAL");
-    // With this many files, only directories get an fsync.
-    let Some(fetched) = fetch_tampered(&store, &["--trace=fsync", invalid]) else {
+    fs::create_dir(&store).unwrap();
+    let only_the_store = format!("--trace-path={}", store.display());
+    let Some(fetched) = fetch_tampered(&store, &["--trace=fsync", invalid, &only_the_store]) else {
         return;
     };
     fetched.installed();
 
     rotate(&store, &Snapshot::of_data(5, "one file"));
-    let (mut restore, dest) = (snapgate(&["restore"]), Scratch::new());
-    let restore = tampered(&["--trace=fsync", invalid], restore.arg(&store).arg(&*dest));
+    let dest = Scratch::new();
+    fs::create_dir(dest.join("snapshot")).unwrap();
+    let restore = restoring(&store, &dest.join("snapshot"), &ALONE);
+    let restore = tampered(&["--trace=fsync", invalid], &restore);
     run(&mut restore.unwrap()).failed(1, "Invalid argument");
 }
 

@@ -1,4 +1,4 @@
-//! `inspect`, `verify`, `create` and `restore`, and what all the subcommands have in common.
+//! `inspect`, `verify` and `create`, and what all the subcommands have in common.
 
 mod application_checksums;
 mod arguments;
@@ -7,7 +7,6 @@ mod filesystems;
 mod hangup;
 mod inspect;
 mod old_kernel;
-mod restore;
 mod rheakv;
 mod root;
 mod verify;

@@ -33,8 +33,8 @@ fn snapshots_are_served_fetched_verified_and_restored() {
     assert_same_tree(&backup.join("snapshot_5"), &store.join("snapshot_5"));
     let mut verify = snapgate(&["verify", "--against", &gateway.url]);
     run(&mut on_old_kernel(verify.arg(&*backup))).succeeded();
-    let mut restore = snapgate(&["restore"]);
-    run(&mut on_old_kernel(restore.arg(&*backup).arg(&*node))).succeeded();
-    let restored = std::fs::read(node.join("snapshot_5/data")).unwrap();
+    let store = node.join("snapshot");
+    run(&mut on_old_kernel(&restoring(&backup, &store, &ALONE))).succeeded();
+    let restored = std::fs::read(store.join(RESTORED).join("data")).unwrap();
     assert_same_bytes(&restored, &seeded(5, MIB));
 }

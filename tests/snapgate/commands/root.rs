@@ -44,7 +44,7 @@ fn all_that_root_writes_belongs_to_the_owner_of_the_data_directory() {
 
     for command in [
         &["fetch", &token, &gateway.url][..],
-        &["restore", snapshot.to_str().unwrap()],
+        &["restore", ALONE[0], ALONE[1], snapshot.to_str().unwrap()],
         &["create", &from, "--index=4", "--term=1"],
     ] {
         let Some((_above, data)) = data_directory() else {
@@ -63,7 +63,7 @@ fn root_does_not_write_in_a_users_group_under_a_dest_of_its_own() {
     let root = Scratch::new();
     Snapshot::of_data(4, "x").publish(&root.join("data/snapshot"));
     fetch(&Gateway::serve(&root, &[]).url, &above, &[]).refused("owner");
-    run(snapgate(&["restore", "--json"]).arg(&*root).arg(&*above)).refused("owner");
+    restore(&root, &above, &ALONE).refused("owner");
     assert_eq!(entries(&data), [""; 0]);
 }
 

@@ -37,7 +37,8 @@ pub fn term_of(reader: &Reader) -> u64 {
 pub fn assert_all_whole(store: &Path) {
     for name in entries(store).iter().filter(|name| *name != STAGING) {
         let index = name.strip_prefix("snapshot_").unwrap().parse().unwrap();
-        let got = read_tree(&store.join(name));
+        let mut got = read_tree(&store.join(name));
+        got.remove(Path::new(RECORD));
         let term = String::from_utf8_lossy(&got[Path::new("term")]);
         let term = term.parse().unwrap();
         let meta = (META, snapshot(index, term).meta_file());

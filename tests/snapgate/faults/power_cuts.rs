@@ -83,7 +83,8 @@ fn traced_fetch(transfer: &Transfer, flags: &[&str]) -> (Fetched, Vec<Traced>) {
     (fetched, parse(&fs::read_to_string(trace).unwrap()))
 }
 
-/// Asserts writes, then syncs, then the rename, then a sync of the store. Returns the calls.
+/// Asserts writes, then syncs, then the rename, then a sync of the store, and then the same for the
+/// inventory. Returns the calls.
 fn assert_durable(transfer: &Transfer) -> Vec<Traced> {
     let is_new = !transfer.dest.exists();
     let (fetched, calls) = traced_fetch(transfer, &[]);
@@ -91,7 +92,7 @@ fn assert_durable(transfer: &Transfer) -> Vec<Traced> {
     let store = transfer.dest.canonicalize().unwrap();
     let is_rename = |call: &&Traced| call.name().starts_with("rename");
     let renames = Vec::from_iter(calls.iter().filter(is_rename));
-    let [rename] = renames[..] else {
+    let [rename, inventory] = renames[..] else {
         panic!("{renames:#?}")
     };
     let changes = Vec::from_iter(calls.iter().filter(|call| call.changes()));
@@ -105,7 +106,7 @@ fn assert_durable(transfer: &Transfer) -> Vec<Traced> {
         assert!(synced, "{path:?} is not synced in time: {calls:#?}");
     };
 
-    for file in read_tree(&transfer.original).keys() {
+    for file in read_tree(&transfer.original).keys().chain([&RECORD.into()]) {
         let name = format!("{STAGING}/{}", file.display());
         let seen = changes.iter().any(|call| call.text.contains(&name));
         assert!(seen, "the trace does not show {name} being made");
@@ -115,7 +116,13 @@ fn assert_durable(transfer: &Transfer) -> Vec<Traced> {
             }
         }
     }
-    assert_synced(&store, rename.ended, usize::MAX);
+    assert_synced(&store, rename.ended, inventory.began);
+    assert_synced(
+        &store.join(format!("{INVENTORY}.new")),
+        rename.ended,
+        inventory.began,
+    );
+    assert_synced(&store, inventory.ended, usize::MAX);
     if is_new {
         for parent in store.ancestors().skip(1).take(2) {
             assert_synced(parent, 0, usize::MAX);

@@ -24,6 +24,7 @@ fn the_result_describes_the_copy_and_the_reader_is_released() {
     let mut store = pair.fetch(&[]).only("installed");
 
     let fields = store.as_object_mut().unwrap();
+    assert!(fields.remove("taken_at").unwrap().is_string());
     assert!(fields.remove("seconds").unwrap().is_number());
     assert!(fields.remove("bytes_on_wire").unwrap().as_u64().unwrap() >= 100);
     assert_eq!(
@@ -81,7 +82,10 @@ fn unlisted_files_and_older_snapshots_stay_behind() {
     Snapshot::of_data(9, "old").publish(&pair.source);
     pair.fetch(&[]).installed();
     assert_eq!(entries(&pair.dest), ["snapshot_10"]);
-    assert_eq!(entries(&pair.dest.join("snapshot_10")), [META, "data"]);
+    assert_eq!(
+        entries(&pair.dest.join("snapshot_10")),
+        [RECORD, META, "data"]
+    );
 }
 
 #[test]

@@ -69,14 +69,14 @@ fn a_source_whose_index_starts_again_costs_the_backup_nothing() {
     let mut last_good = numbered(900);
     last_good.term = 7;
     let pair = Pair::upgrading(&last_good, &numbered(1));
-    let before = read_tree(&pair.dest);
+    let before = pair.snapshot_files();
     for (index, status) in [(2, "ahead"), (900, "failed"), (901, "failed")] {
         fs::remove_dir_all(pair.source.join(&entries(&pair.source)[0])).unwrap();
         numbered(index).publish(&pair.source);
 
         pair.fetch(&["--keep", "1"]).only(status);
 
-        assert_eq!(read_tree(&pair.dest), before);
+        assert_eq!(pair.snapshot_files(), before);
     }
 }
 
@@ -106,17 +106,15 @@ fn follow_that_is_stopped_midway_exits_1_and_keeps_its_staging() {
 }
 
 #[test]
-fn keep_deletes_nothing_for_a_damaged_copy_and_never_a_nested_store() {
+fn keep_mends_a_damaged_copy_before_it_deletes_and_never_deletes_a_nested_store() {
     let (_store, gateway) = Gateway::with(&Snapshot::of_data(9, "good"), &[]);
     let dest = Scratch::new();
     Snapshot::of_data(3, "x").publish(&dest.join("snapshot_1/group/snapshot"));
     Snapshot::of_data(8, "last good").publish(&dest);
     Snapshot::of_data(9, "g00d").publish(&dest);
 
-    fetch(&gateway.url, &dest, &["--keep", "1"]).only("up_to_date");
-    assert_eq!(entries(&dest), ["snapshot_1", "snapshot_8", "snapshot_9"]);
+    fetch(&gateway.url, &dest, &["--keep", "1"]).only("repaired");
 
-    dest.put("snapshot_9/data", "good");
-    fetch(&gateway.url, &dest, &["--keep", "1"]).only("up_to_date");
     assert_eq!(entries(&dest), ["snapshot_1", "snapshot_9"]);
+    assert_eq!(fs::read(dest.join("snapshot_9/data")).unwrap(), b"good");
 }

@@ -243,5 +243,6 @@ fn two_applications_are_not_mixed_in_one_backup() {
     fetch(&nacos.url, &backup, &[]).installed();
     fetch(&rheakv.url, &backup, &["--force"]).refused("other_cluster");
     assert_eq!(entries(&backup), ["a"]);
-    fetch(&rheakv.url, &backup, &["--other-history"]).installed();
+    fetch(&rheakv.url, &backup, &["--other-history"]).stores(0);
+    assert_eq!(entries(&backup), ["a", "raft_data_region_1_8181"]);
 }

@@ -15,6 +15,7 @@ mod resume;
 mod seeding;
 mod trees;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -83,15 +84,22 @@ impl Pair {
         );
     }
 
+    /// Every file of the replica but the inventory, in which even a refusal may spare a snapshot.
+    fn snapshot_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut files = read_tree(&self.dest);
+        files.remove(Path::new(INVENTORY));
+        files
+    }
+
     /// Asserts that a fetch fails with `mention` and changes no file of the replica.
     #[track_caller]
     fn assert_refused(&self, flags: &[&str], mention: &str) {
-        let before = (entries(&self.dest), read_tree(&self.dest));
+        let before = (entries(&self.dest), self.snapshot_files());
         let fetched = self.fetch(flags);
         let reason = fetched.only("failed")["reason"].to_string();
         assert!(reason.contains(mention), "no {mention:?} in {reason}");
         assert_eq!(entries(&self.dest), before.0);
-        assert!(read_tree(&self.dest) == before.1, "a file changed");
+        assert!(self.snapshot_files() == before.1, "a file changed");
     }
 
     /// Starts a fetch of a [`large`] snapshot, and stalls it once a part is on disk.

@@ -138,7 +138,7 @@ fn restore_and_create_publish_nothing_under_a_node_that_started_meanwhile() {
     let snapshot = Snapshot::of_data(4, "x").publish(&backup);
     let from = format!("--from={}", snapshot.display());
     for command in [
-        &["restore", backup.to_str().unwrap()][..],
+        &["restore", ALONE[0], ALONE[1], backup.to_str().unwrap()][..],
         &["create", &from, "--index=4", "--term=1"],
     ] {
         let node = Scratch::new();
@@ -182,8 +182,7 @@ fn an_entry_that_stops_a_node_from_starting_is_refused_in_its_store_and_named_in
 
         let node = Scratch::new();
         node.put(&format!("snapshot/{stray}"), "");
-        let mut restore = snapgate(&["restore", "--json"]);
-        run(restore.arg(&*pair.source).arg(node.join("snapshot"))).refused("stray_entry");
+        restore(&pair.source, &node.join("snapshot"), &ALONE).refused("stray_entry");
     }
 }
 

@@ -91,8 +91,8 @@ fn a_dest_that_spells_another_members_port_is_refused() {
         let ((root, gateway), dest) = (member(&[group], 4, &MEMBERS), Scratch::new());
         let (store, node) = (format!("{group}/snapshot"), "--node=127.0.0.1:8084");
         fetch(&gateway.url, &dest.join(&store), &["--store", &store, node]).refused("store_names");
-        let mut restore = snapgate(&["restore", "--json", "--peers=127.0.0.1:8084", node]);
-        run(restore.arg(root.join(&store)).arg(dest.join(&store))).refused("store_names");
+        let flags = ["--peers=127.0.0.1:8084", ALONE[1]];
+        restore(&root.join(&store), &dest.join(&store), &flags).refused("store_names");
         assert_eq!(entries(&dest), [""; 0]);
     }
 }

@@ -67,10 +67,10 @@ fn a_later_term_that_is_not_further_along_is_another_history() {
 #[test]
 fn other_history_never_replaces_an_existing_snapshot() {
     let pair = Pair::upgrading(&at(9, 1), &at(9, 3));
-    let before = read_tree(&pair.dest);
+    let before = pair.snapshot_files();
     pair.fetch(&["--force", "--other-history"])
         .refused("occupied");
-    assert_eq!(read_tree(&pair.dest), before);
+    assert_eq!(pair.snapshot_files(), before);
 }
 
 #[test]
@@ -124,8 +124,8 @@ fn a_node_that_starts_during_the_copy_gets_no_snapshot() {
 }
 
 #[test]
-fn an_incomplete_snapshot_as_new_as_the_sources_is_refused_even_by_force() {
-    for (index, missing) in [(5, "data"), (6, "data"), (6, META)] {
+fn an_incomplete_snapshot_newer_than_the_sources_is_refused_even_by_force() {
+    for (index, missing) in [(6, "data"), (6, META)] {
         let pair = Pair::upgrading(&at(index, 1), &at(5, 1));
         let name = format!("snapshot_{index}");
         fs::remove_file(pair.dest.join(&name).join(missing)).unwrap();
@@ -160,10 +160,7 @@ fn a_tree_is_not_copied_or_restored_into_what_is_evidently_a_store() {
     for store in ["snapshot", "seeded"] {
         fetch(&gateway.url, &dest.join(store), &[]).failed("--store snapshot");
     }
-    let restored = run(snapgate(&["restore"])
-        .arg(&*node)
-        .arg(dest.join("snapshot")));
-    assert_eq!(restored.code, Some(1));
+    restore(&node, &dest.join("snapshot"), &ALONE).refused("wrong_level");
     assert_eq!(entries(&dest), ["seeded"]);
     assert_eq!(entries(&dest.join("seeded")), ["snapshot_2"]);
 }

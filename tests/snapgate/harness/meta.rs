@@ -16,8 +16,12 @@ impl Framing {
     }
 
     pub fn frame(self, message: &[u8]) -> Vec<u8> {
+        self.frame_as("jraft.LocalSnapshotPbMeta", message)
+    }
+
+    pub fn frame_as(self, name: &str, message: &[u8]) -> Vec<u8> {
         match self {
-            Self::Jraft => [sized(b"jraft.LocalSnapshotPbMeta"), sized(message)].concat(),
+            Self::Jraft => [sized(name.as_bytes()), sized(message)].concat(),
             Self::Braft => sized(message),
         }
     }

@@ -66,6 +66,10 @@ impl Snapshot {
         Self::new(index).file("data", bytes)
     }
 
+    pub fn at(self, index: u64) -> Self {
+        Self { index, ..self }
+    }
+
     pub fn with_peers(mut self, peers: &[&str]) -> Self {
         self.peers = peers.iter().map(|&peer| peer.into()).collect();
         self

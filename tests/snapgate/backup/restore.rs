@@ -1,4 +1,4 @@
-//! `snapgate restore`. That real nodes start from its output is shown in `interop/`.
+//! What `restore` copies, where to, and what it refuses. That real nodes start from its output is shown in `interop/`.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -10,8 +10,20 @@ use crate::harness::*;
 
 const NEW_PEERS: &str = "10.0.0.1:9001,10.0.0.2:9002";
 
+/// Makes a ticket with any `--peers` among `flags`, and restores with the rest. Returns the plan's
+/// outcome if that fails.
 fn restore(backup: &Path, dest: &Path, flags: &[&str]) -> Finished {
-    run(snapgate(&["restore"]).arg(backup).arg(dest).args(flags))
+    let (peers, rest) = flags.split_at(if flags.first() == Some(&"--peers") {
+        2
+    } else {
+        0
+    });
+    let planned = plan(backup, peers);
+    if planned.code != Some(0) {
+        return planned;
+    }
+    let ticket = format!("--ticket={}", planned.json()["ticket"].as_str().unwrap());
+    run(restoring(backup, dest, &[&ticket, ALONE[1]]).args(rest))
 }
 
 fn only_snapshot(path: &Path) -> Value {
@@ -32,7 +44,7 @@ fn assert_refused(backup: &Path, node: &Path, dest: &str, flags: &[&str], mentio
 }
 
 /// Has every field that the libraries define for a file, and a fork's at each of the four levels.
-fn forked(term: u64) -> Snapshot {
+fn forked() -> Snapshot {
     let file_meta = [
         delimited(1, b"\x00\xffuser"),
         number(2, 1),
@@ -45,19 +57,25 @@ fn forked(term: u64) -> Snapshot {
         .unlisted("db/000042.sst", seeded(1, MIB + 1))
         .listing_with("no meta", b"")
         .unlisted("no meta", "");
-    snapshot.term = term;
     snapshot.more_fields = delimited(12, b"in the snapshot's meta");
     snapshot
 }
 
-/// Restores `original`, and asserts that the result is `expected` to the byte.
+/// Restores `original`, and asserts that the result is `expected` to the byte, but for the index and
+/// the term.
 #[track_caller]
 fn assert_becomes(original: &Snapshot, flags: &[&str], expected: &Snapshot) {
-    let (backup, dest, model) = (Scratch::new(), Scratch::new(), Scratch::new());
+    let (backup, node, model) = (Scratch::new(), Scratch::new(), Scratch::new());
     original.publish(&backup);
     let before = read_tree(&backup);
-    restore(&backup, &dest, flags).succeeded();
-    assert_holds(&dest, &[&expected.publish(&model)]);
+    let restored = restore(&backup, &node.join("snapshot"), flags)
+        .succeeded()
+        .json();
+    let mut expected = expected.clone().at(RESTORED_INDEX);
+    expected.term = restored["stores"][0]["last_included_term"]
+        .as_u64()
+        .unwrap();
+    assert_holds(&node.join("snapshot"), &[&expected.publish(&model)]);
     assert!(read_tree(&backup) == before, "the backup changed");
 }
 
@@ -79,23 +97,22 @@ fn tree_of(stores: &[&str]) -> Scratch {
 }
 
 #[test]
-fn a_jraft_term_becomes_one_and_no_other_byte_changes() {
-    // A term of two bytes, so that every length around it changes too.
-    assert_becomes(&forked(300), &[], &forked(1));
+fn the_index_and_the_term_change_and_no_other_byte() {
+    assert_becomes(&forked(), &[], &forked());
 }
 
 #[test]
 fn new_peers_keep_the_file_table_and_unknown_fields() {
     assert_becomes(
-        &forked(7),
+        &forked(),
         &["--peers", NEW_PEERS],
-        &with_new_peers(forked(1)),
+        &with_new_peers(forked()),
     );
 }
 
 #[test]
-fn braft_keeps_its_term_framing_and_directory_name() {
-    let braft = forked(7).framed(Framing::Braft);
+fn braft_keeps_its_framing_and_its_kind_of_name() {
+    let braft = forked().framed(Framing::Braft);
     assert_becomes(&braft, &[], &braft);
     assert_becomes(
         &braft,
@@ -106,34 +123,27 @@ fn braft_keeps_its_term_framing_and_directory_name() {
 
 #[test]
 fn new_peers_clear_old_peers_and_learners() {
-    let mut joint = forked(7);
+    let mut joint = forked();
     for field in 4..=6 {
         joint
             .more_fields
             .extend(delimited(field, b"127.0.0.1:8090"));
     }
-    assert_becomes(&joint, &["--peers", NEW_PEERS], &with_new_peers(forked(1)));
+    assert_becomes(&joint, &["--peers", NEW_PEERS], &with_new_peers(forked()));
 }
 
 #[test]
-fn a_snapshot_that_jraft_wrote_differs_only_in_its_term() {
-    let mut expected = only_snapshot(&fixture("rich"));
-    expected["last_included_term"] = json!(1);
+fn a_snapshot_that_jraft_wrote_differs_only_in_its_index_and_term() {
+    let expected = only_snapshot(&fixture("rich"));
     for backup in ["rich", "rich/snapshot_42"] {
         let dest = Scratch::new();
-        restore(&fixture(backup), &dest, &[]).succeeded();
+        restore(&fixture(backup), &dest.join("snapshot"), &[]).succeeded();
         let mut restored = only_snapshot(&dest);
         for (at, file) in expected["files"].as_array().unwrap().iter().enumerate() {
             // Modes depend on the umask of the checkout.
             restored["files"][at]["mode"] = file["mode"].clone();
         }
-        for field in [
-            "last_included_index",
-            "last_included_term",
-            "peers",
-            "learners",
-            "files",
-        ] {
+        for field in ["peers", "learners", "files"] {
             assert_eq!(restored[field], expected[field], "{field}");
         }
     }
@@ -141,29 +151,37 @@ fn a_snapshot_that_jraft_wrote_differs_only_in_its_term() {
 
 #[test]
 fn only_the_listed_files_of_the_newest_snapshot_are_restored() {
-    let (backup, dest, model) = (Scratch::new(), Scratch::new(), Scratch::new());
-    let newest = Snapshot::of_data(10, "new");
+    let (backup, node) = (Scratch::new(), Scratch::new());
     Snapshot::of_data(9, "old").publish(&backup);
-    newest.clone().unlisted("marker", "").publish(&backup);
-    restore(&backup, &dest, &["--json"]).succeeded().json();
-    assert_holds(&dest, &[&newest.publish(&model)]);
+    Snapshot::of_data(10, "new")
+        .unlisted("marker", "")
+        .publish(&backup);
+    restore(&backup, &node.join("snapshot"), &[]).succeeded();
+    let restored = node.join("snapshot").join(RESTORED);
+    assert_eq!(entries(&restored), [META, "data"]);
+    assert_eq!(fs::read(restored.join("data")).unwrap(), b"new");
 }
 
 #[test]
 fn a_node_that_writes_to_its_files_cannot_harm_the_backup() {
-    let (backup, dest) = (tree_of(&["."]), Scratch::new());
-    restore(&backup, &dest, &[]).succeeded();
-    assert_eq!(
-        fs::metadata(dest.join("snapshot_4/data")).unwrap().nlink(),
-        1
-    );
+    let (backup, node) = (tree_of(&["snapshot"]), Scratch::new());
+    restore(&backup, &node, &[]).succeeded();
+    let data = node.join("snapshot").join(RESTORED).join("data");
+    assert_eq!(data.metadata().unwrap().nlink(), 1);
 }
 
 #[test]
 fn each_store_of_a_tree_keeps_its_path() {
-    let (backup, dest) = (tree_of(&["a/snapshot", "b/7/snapshot"]), Scratch::new());
-    restore(&backup, &dest.join("new/node"), &[]).succeeded();
-    assert_same_tree(&dest.join("new/node"), &backup);
+    let (stores, dest) = (["a/snapshot", "b/7/snapshot"], Scratch::new());
+    restore(&tree_of(&stores), &dest.join("new/node"), &[]).succeeded();
+    for store in stores {
+        let data = dest
+            .join("new/node")
+            .join(store)
+            .join(RESTORED)
+            .join("data");
+        assert_eq!(fs::read_to_string(data).unwrap(), store);
+    }
 }
 
 #[test]
@@ -241,7 +259,7 @@ fn a_peer_that_is_no_address_is_wrong_usage() {
 #[test]
 fn empty_items_and_spaces_in_the_peers_are_dropped() {
     let peers = " 10.0.0.1:9001,, 10.0.0.2:9002,\r";
-    assert_becomes(&forked(7), &["--peers", peers], &with_new_peers(forked(1)));
+    assert_becomes(&forked(), &["--peers", peers], &with_new_peers(forked()));
 }
 
 #[test]
@@ -252,13 +270,13 @@ fn the_node_must_be_spelt_as_its_library_would_find_it_among_the_peers() {
         ("a:8107:8108", "a:8107"),
         ("a:1", "A:1"),
     ] {
-        let flags = ["--peers", peers, "--node", node, "--json"];
-        restore(&backup, &Scratch::new(), &flags).refused("peers");
+        let flags = ["--peers", peers, "--node", node];
+        restore(&backup, &Scratch::new().join("snapshot"), &flags).refused("peers");
     }
     for (peers, node) in [("a:1::100", "a:1"), ("a:1:0,a:1:1", "a:1:1")] {
         restore(
             &backup,
-            &Scratch::new(),
+            &Scratch::new().join("snapshot"),
             &["--peers", peers, "--node", node],
         )
         .succeeded();
@@ -267,26 +285,21 @@ fn the_node_must_be_spelt_as_its_library_would_find_it_among_the_peers() {
 
 #[test]
 fn a_wildcard_is_no_peer() {
-    let flags = ["--peers", "0.0.0.0:8081", "--json"];
+    let flags = ["--peers", "0.0.0.0:8081"];
     restore(&tree_of(&["."]), &Scratch::new(), &flags).refused("peers");
 }
 
 #[test]
 fn a_backup_is_not_restored_into_itself() {
     let backup = tree_of(&["a/snapshot"]);
-    restore(&backup, &backup.join("node"), &["--json"]).refused("inside_source");
+    restore(&backup, &backup.join("node"), &[]).refused("inside_source");
 }
 
 #[test]
 fn braft_is_given_no_host_name() {
     let backup = Scratch::new();
-    forked(7).framed(Framing::Braft).publish(&backup);
-    restore(
-        &backup,
-        &Scratch::new(),
-        &["--peers", "node1:8107", "--json"],
-    )
-    .refused("peers");
+    forked().framed(Framing::Braft).publish(&backup);
+    restore(&backup, &Scratch::new(), &["--peers", "node1:8107"]).refused("peers");
 }
 
 #[test]
@@ -300,7 +313,7 @@ fn groups_named_like_ports_keep_their_names() {
     .succeeded();
     for group in ["8081/snapshot", "9002/snapshot"] {
         assert_eq!(
-            fs::read_to_string(dest.join(group).join("snapshot_4/data")).unwrap(),
+            fs::read_to_string(dest.join(group).join(RESTORED).join("data")).unwrap(),
             group
         );
     }
@@ -317,7 +330,7 @@ fn a_backup_that_lacks_a_groups_snapshot_is_refused() {
 fn another_groups_node_anywhere_in_dest_is_refused() {
     let dest = Scratch::new();
     dest.put("old/meta-data/raft_meta", "x");
-    assert_refused(&tree_of(&["a/snapshot"]), &dest, ".", &[], "raft_meta");
+    assert_refused(&tree_of(&["a/snapshot"]), &dest, ".", &[], "vote");
 }
 
 #[test]
@@ -359,10 +372,10 @@ fn a_store_is_not_restored_over_a_used_nodes_data_directory() {
 
 #[test]
 fn a_broken_newest_snapshot_is_named_and_nothing_takes_its_place() {
-    let backup = tree_of(&["a", "b"]);
+    let backup = tree_of(&["a/snapshot", "b/snapshot"]);
     Snapshot::new(5)
         .listing("db/gone")
-        .publish(&backup.join("b"));
+        .publish(&backup.join("b/snapshot"));
     assert_refused(&backup, &Scratch::new(), ".", &[], "db/gone");
 }
 
