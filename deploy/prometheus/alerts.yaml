@@ -50,3 +50,52 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} failed to read a snapshot. Its log says why."
+
+  # For `fetch --metrics-file`. The times suit a round every 15 minutes or more often.
+  - name: snapgate-backup
+    rules:
+      # The file outlives fetch, so this also fires when no round runs. 0 stands for never.
+      - alert: SnapgateBackupLate
+        expr: >-
+          snapgate_backup_last_success_timestamp_seconds < time() - 2 * 3600
+          or snapgate_backup_last_success_timestamp_seconds == 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The backup {{ $labels.backup }} on {{ $labels.instance }} has
+            {{ if $value }}had no whole success since {{ $value | humanizeTimestamp }}{{ else }}never had a whole success{{ end }}.
+
+      - alert: SnapgateBackupDamaged
+        expr: snapgate_backup_damaged == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The backup {{ $labels.backup }} on {{ $labels.instance }} is damaged, and fetch could not mend it."
+
+      - alert: SnapgateBackupRepaired
+        expr: time() - snapgate_backup_last_repair_timestamp_seconds < 24 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "Store {{ $labels.store }} of the backup {{ $labels.backup }} on {{ $labels.instance }} was damaged and has been mended. The disk may be failing."
+
+      - alert: SnapgateBackupFailing
+        expr: snapgate_backup_round_failed == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Rounds of the backup {{ $labels.backup }} on {{ $labels.instance }} keep failing. The output of fetch says why."
+
+      # The age at the last success, not now: a fetch that has stopped is late, and no fault of the node's.
+      - alert: SnapgateBackupSnapshotStale
+        expr: >-
+          snapgate_backup_last_success_timestamp_seconds
+          - ignoring (store) group_right snapgate_backup_snapshot_timestamp_seconds > 3 * 3600
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The source's newest snapshot of {{ $labels.store }} was {{ $value | humanizeDuration }} old when the backup {{ $labels.backup }} on {{ $labels.instance }} last succeeded."
