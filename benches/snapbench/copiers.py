@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import servers
 from .copying import Copy, Job
+from .datasets import BACKED_UP, EXACT, Form
 from .process import Command
 from .servers import HOST, RSYNC_MODULE, Snapgate
 from .tools import CURL, NGINX, RCLONE, RSYNC, Tool
@@ -42,14 +43,16 @@ def _fetch(job: Job, port: int) -> Sequence[Command]:
     return [fetch_command(job, port)]
 
 
-def from_new_gateways(name: str, commands: Callable[[Job, int], Sequence[Command]]) -> Copier:
+def from_new_gateways(
+    name: str, commands: Callable[[Job, int], Sequence[Command]], form: Form
+) -> Copier:
     """A client that always meets a gateway which has hashed nothing yet."""
 
     @contextmanager
     def start(job: Job) -> Iterator[Sampler]:
         def copy() -> Copy:
             with gateway_for(job) as gateway:
-                return job.time_from(gateway.port, "snapgate", commands)
+                return job.time_from(gateway.port, "snapgate", commands, form)
 
         yield copy
 
@@ -59,11 +62,11 @@ def from_new_gateways(name: str, commands: Callable[[Job, int], Sequence[Command
 @contextmanager
 def _from_used_gateway(job: Job) -> Iterator[Sampler]:
     with gateway_for(job) as gateway:
-        replace(job, replicas=1).time_from(gateway.port, "snapgate", _fetch)
-        yield partial(job.time_from, gateway.port, "snapgate", _fetch)
+        replace(job, replicas=1).time_from(gateway.port, "snapgate", _fetch, BACKED_UP)
+        yield partial(job.time_from, gateway.port, "snapgate", _fetch, BACKED_UP)
 
 
-FIRST_FETCH = from_new_gateways("first", _fetch)
+FIRST_FETCH = from_new_gateways("first", _fetch, BACKED_UP)
 SNAPGATE = (FIRST_FETCH, Copier("later", _from_used_gateway))
 
 
@@ -132,14 +135,12 @@ def curl(connections: int) -> Copier:
     return _from_nginx("curl", CURL, "`curl -Z`", command)
 
 
-def local(
-    name: str, commands: Callable[[Job], Sequence[Command]], *, rewrites_meta: bool = False
-) -> Copier:
+def local(name: str, commands: Callable[[Job], Sequence[Command]], form: Form = EXACT) -> Copier:
     """A copier that needs no server."""
 
     @contextmanager
     def start(job: Job) -> Iterator[Sampler]:
-        yield partial(job.time, name, commands, rewrites_meta=rewrites_meta)
+        yield partial(job.time, name, commands, form)
 
     return Copier(f"`{name}`", start)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.credentials import Credentials
 
-from .datasets import Dataset
+from .datasets import BACKED_UP, EXACT, Dataset, Form
 from .errors import BenchError
 from .lab import Lab
 from .process import Command, run_logged
@@ -31,7 +31,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Job:
-    """Copy `source` into a store that is empty or holds `old`, directly or over `link`."""
+    """Copy `source` into an empty store or a copy of the backup `old`, directly or over `link`."""
 
     lab: Lab
     source: Dataset
@@ -62,26 +62,25 @@ class Job:
         return f"{'https' if self.tls else 'http'}://{HOST}:{port}"
 
     def time_from(
-        self, port: int, name: str, commands: Callable[["Job", int], Sequence[Command]]
+        self,
+        port: int,
+        name: str,
+        commands: Callable[["Job", int], Sequence[Command]],
+        form: Form = EXACT,
     ) -> Copy:
         """Time a client of the server on `port`. `commands` is given the port to connect to."""
         with self._route(port) as (near, carried):
-            return replace(self.time(name, lambda job: commands(job, near)), wire_bytes=carried())
+            copy = self.time(name, lambda job: commands(job, near), form)
+            return replace(copy, wire_bytes=carried())
 
-    def time_call(
-        self, port: int, name: str, call: Callable[[int], None], *, rewrites_meta: bool
-    ) -> Copy:
+    def time_call(self, port: int, name: str, call: Callable[[int], None], form: Form) -> Copy:
         """The same for a client that is already running."""
         with self._route(port) as (near, carried):
-            copy = self._time(name, partial(call, near), rewrites_meta=rewrites_meta)
+            copy = self._time(name, partial(call, near), form)
             return replace(copy, wire_bytes=carried())
 
     def time(
-        self,
-        name: str,
-        commands: Callable[["Job"], Sequence[Command]],
-        *,
-        rewrites_meta: bool = False,
+        self, name: str, commands: Callable[["Job"], Sequence[Command]], form: Form = EXACT
     ) -> Copy:
         """Time each replica's commands, one after another, until the last replica is done."""
         scripts = [(self.lab.directory("copy"), commands(job)) for job in self._each_replica()]
@@ -97,7 +96,7 @@ class Job:
                 for other in others:
                     other.result()
 
-        return self._time(name, run_all, rewrites_meta=rewrites_meta)
+        return self._time(name, run_all, form)
 
     def _each_replica(self) -> list["Job"]:
         return [replace(self, replica=number) for number in range(self.replicas)]
@@ -111,7 +110,7 @@ class Job:
             with proxy(self.link, port) as wire:
                 yield wire.port, lambda: wire.carried
 
-    def _time(self, name: str, copy: Callable[[], None], *, rewrites_meta: bool) -> Copy:
+    def _time(self, name: str, copy: Callable[[], None], form: Form) -> Copy:
         self._prepare()
         start = time.perf_counter()
         copy()
@@ -119,8 +118,9 @@ class Job:
         # Before the check, which reads the source.
         left_cached = self.source.cached_share() if self.cold else 1
         for job in self._each_replica():
-            for data in filter(None, (self.source, self.old)):
-                data.check_copy(job.store, name, rewrites_meta=rewrites_meta)
+            self.source.check_copy(job.store, name, form)
+            if self.old:
+                self.old.check_copy(job.store, name, BACKED_UP)
             shutil.rmtree(job.store)
         return Copy(seconds * 1e3, left_cached=left_cached)
 
@@ -129,7 +129,7 @@ class Job:
             job.store.mkdir(parents=True)
         if self.old:
             # A real copy: through links, a contender could change the original unnoticed.
-            shutil.copytree(self.old.snapshot, self.store / self.old.snapshot.name)
+            shutil.copytree(self.old.store, self.store, dirs_exist_ok=True)
         # Otherwise this copy's sync would pay for the last one's removal.
         os.sync()
         if self.cold:

@@ -6,7 +6,7 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .contents import HOLE, Content, noise
@@ -16,6 +16,9 @@ KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 META = "__raft_snapshot_meta"
+RECORD = ".snapgate-record.json"
+VOTER = "127.0.0.1:8081"
+"""The one member that a data set's meta names."""
 
 
 def size_text(size: int) -> str:
@@ -41,6 +44,22 @@ LARGE_FILES = Shape(4, 64 * MIB)
 
 
 @dataclass(frozen=True)
+class Form:
+    """How a right copy of a snapshot differs from it."""
+
+    added: tuple[str, ...] = ()
+    rewrites_meta: bool = False
+    index: int | None = None
+
+
+EXACT = Form()
+BACKED_UP = Form(added=(RECORD,))
+REWRITTEN = Form(rewrites_meta=True)
+"""JRaft and `create` write the meta anew, with the files in an order of their own."""
+RESTORED = Form(rewrites_meta=True, index=1 << 40)
+
+
+@dataclass(frozen=True)
 class Dataset:
     store: Path
     index: int
@@ -52,7 +71,7 @@ class Dataset:
 
     @property
     def entries(self) -> tuple[str, ...]:
-        """Everything in the snapshot's directory."""
+        """Everything in the snapshot's directory, but for a backup's record."""
         return (*self.names, META)
 
     def read(self, name: str, offset: int, count: int) -> bytes:
@@ -79,16 +98,13 @@ class Dataset:
         columns = subprocess.check_output(command, cwd=self.snapshot).split()
         return sum(map(int, columns[::2])) / sum(map(int, columns[1::2]))
 
-    def check_copy(self, store: Path, maker: str, *, rewrites_meta: bool) -> None:
-        """Fail unless `store` has this snapshot, byte for byte and with nothing added.
-
-        JRaft writes the meta anew, with its files in another order, so those bytes can differ.
-        """
-        copy = store / self.snapshot.name
+    def check_copy(self, store: Path, maker: str, form: Form) -> None:
+        """Fail unless `store` has this snapshot, byte for byte and with nothing else added."""
+        copy = replace(self, store=store, index=form.index or self.index).snapshot
         found = {path.name for path in copy.glob("*")}
-        if odd := found.symmetric_difference(self.entries):
+        if odd := found.symmetric_difference((*self.entries, *form.added)):
             raise BenchError(f"{maker} lost or added {len(odd)} files, such as {min(odd)}")
-        for name in self.names if rewrites_meta else self.entries:
+        for name in self.names if form.rewrites_meta else self.entries:
             if not _same_bytes(self.snapshot / name, copy / name):
                 raise BenchError(f"{maker} left the wrong bytes in {copy.name}/{name}")
 
@@ -150,7 +166,7 @@ def _same_bytes(one: Path, other: Path) -> bool:
 
 def _meta_file(index: int, names: Iterable[str]) -> bytes:
     """A `LocalSnapshotPbMeta` in JRaft's framing: term 1, one peer, empty file metas."""
-    header = _field(1, index) + _field(2, 1) + _field(3, b"127.0.0.1:8081")
+    header = _field(1, index) + _field(2, 1) + _field(3, VOTER.encode())
     files = b"".join(_field(2, _field(1, name.encode()) + _field(2, b"")) for name in names)
     parts = (b"jraft.LocalSnapshotPbMeta", _field(1, header) + files)
     return b"".join(struct.pack(">I", len(part)) + part for part in parts)

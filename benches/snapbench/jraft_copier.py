@@ -11,7 +11,7 @@ from harness.process import REPOSITORY, Process
 
 from .copiers import Copier, Sampler
 from .copying import Job
-from .datasets import KIB, MIB, Shape, size_text
+from .datasets import KIB, MIB, REWRITTEN, Shape, size_text
 from .live_cluster import JRAFT_VERSION
 from .process import COPY_PATIENCE, failure
 from .servers import HOST
@@ -39,7 +39,7 @@ def jraft(request_size: int | None = None) -> Copier:
 
             def sampler(of: Job) -> Sampler:
                 copy = partial(_copy, jvm, control, of)
-                return partial(of.time_call, files, "JRaft", copy, rewrites_meta=True)
+                return partial(of.time_call, files, "JRaft", copy, REWRITTEN)
 
             sampler(Job(job.lab, job.lab.dataset(*WARM_UP)))()
             yield sampler(job)

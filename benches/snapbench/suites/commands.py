@@ -1,26 +1,48 @@
 """The other subcommands and the routes that read a whole snapshot, each beside a local tool."""
 
 import shlex
-from collections.abc import Callable, Sequence
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import replace
 from functools import partial
 
+from ..backups import backup_of, time_check
 from ..case import Case
-from ..copiers import CP, QUIET_CURL, Copier, from_new_gateways, local, synced
-from ..copying import Job
-from ..datasets import KIB, LARGE_FILES, Dataset, Shape
+from ..copiers import (
+    CP,
+    FIRST_FETCH,
+    QUIET_CURL,
+    Copier,
+    Sampler,
+    fetch_command,
+    from_new_gateways,
+    local,
+    synced,
+)
+from ..copying import Copy, Job
+from ..datasets import EXACT, KIB, LARGE_FILES, RESTORED, REWRITTEN, VOTER, Dataset, Shape
 from ..errors import BenchError
 from ..lab import Lab
 from ..process import Command, run_timed
 from ..race import milliseconds, sample
-from ..report import Row, Series
+from ..report import Row, Series, Target
 from ..sampling import interleave
 from ..servers import snapgate
 from ..tools import B3SUM, CURL
-from .fetch import MANY_FILES
+from .fetch import EIGHT_FILES, MANY_FILES, ONE_FILE
 
 FEW_FILES = Shape(4, 16 * KIB)
 BY_BYTES = (FEW_FILES, LARGE_FILES)
 BY_FILES = (FEW_FILES, MANY_FILES)
+BACKUPS = (EIGHT_FILES, ONE_FILE, MANY_FILES, FEW_FILES)
+
+NO_VOTER = "127.0.0.1:8084"
+RECORD_ROUNDS = 60
+"""Single fetches differ by a tenth or more, and the medians must show a twentieth."""
+CHECK_ROUNDS = 16
+B3SUM_SETTINGS = ((), ("--num-threads=1",), ("--no-mmap", "--num-threads=1"))
 
 Timing = Callable[[Lab, Dataset], float]
 
@@ -48,8 +70,37 @@ def _create(job: Job) -> Sequence[Command]:
     return [[job.lab.binary, "create", job.store, "--from", files, *position]]
 
 
-def _restore(job: Job) -> Sequence[Command]:
-    return [[job.lab.binary, "restore", job.source.store, job.store]]
+@contextmanager
+def _restoring(job: Job) -> Iterator[Sampler]:
+    raft_meta = job.store.with_name("raft_meta")
+    flags = [f"--peers={VOTER}", f"--raft-meta={raft_meta.name}"]
+    with backup_of(job.lab, job.source) as backup:
+        command: Command = [job.lab.binary, "restore", backup.store, job.store, *flags]
+
+        def restore() -> Copy:
+            copy = replace(job, source=backup).time("restore", lambda _: [command], RESTORED)
+            # It lies beside the store, where the next restore would find it.
+            shutil.rmtree(raft_meta)
+            return copy
+
+        yield restore
+
+
+def _seed(job: Job, port: int) -> Sequence[Command]:
+    return [[*fetch_command(job, port), f"--node={NO_VOTER}"]]
+
+
+def measure_record(lab: Lab) -> list[Row]:
+    """A seed is the same fetch with no record."""
+    seed = from_new_gateways("a seed", _seed, EXACT)
+    rows = []
+    for shape in (EIGHT_FILES, MANY_FILES):
+        job = Job(lab, lab.dataset(shape))
+        rounds = job.rounds if lab.quick else RECORD_ROUNDS
+        ours, theirs = map(milliseconds, sample([(FIRST_FETCH, job), (seed, job)], rounds))
+        work = f"Fetch {shape} as a backup, with its record"
+        rows.append(Row(work, "ms", ours, Target("at most", 1.05), Series(seed.name, theirs)))
+    return rows
 
 
 def measure_copy(work: str, ours: Copier, peer: Copier, lab: Lab) -> list[Row]:
@@ -88,8 +139,8 @@ def _verify_against(lab: Lab, data: Dataset) -> float:
         return _read(lab, data, [lab.binary, "verify", data.store, "--against", gateway.url])[0]
 
 
-def _subcommand(name: str, lab: Lab, data: Dataset) -> float:
-    return _read(lab, data, [lab.binary, name, data.store])[0]
+def _inspect(lab: Lab, data: Dataset) -> float:
+    return _read(lab, data, [lab.binary, "inspect", data.store])[0]
 
 
 def _list(lab: Lab, data: Dataset) -> float:
@@ -107,17 +158,47 @@ def measure_read(
     return rows
 
 
+def measure_check(subcommand: str, target: Target | None, lab: Lab) -> list[Row]:
+    """Which of b3sum's settings is best depends on the files' sizes, so all of them run."""
+    rows = []
+    for shape in BACKUPS:
+        with backup_of(lab, lab.dataset(shape)) as backup:
+            ours, *theirs = _race_b3sum(subcommand, lab, backup)
+        work = f"`{subcommand}` of a backup of {shape}"
+        rows.append(Row(work, "ms", ours.samples, target, min(theirs, key=lambda s: s.figure)))
+    return rows
+
+
+def _race_b3sum(subcommand: str, lab: Lab, backup: Dataset) -> list[Series]:
+    sums = lab.directory("b3sum") / "sums"
+    sums.write_bytes(subprocess.check_output(["b3sum", *backup.entries], cwd=backup.snapshot))
+
+    def ours() -> float:
+        backup.warm()
+        return time_check(lab, subcommand, backup)
+
+    def theirs(*flags: str) -> float:
+        return _read(lab, backup, ["b3sum", "--check", "--quiet", *flags, sums])[0]
+
+    contenders: dict[str, Callable[[], float]] = {subcommand: ours}
+    for flags in B3SUM_SETTINGS:
+        contenders[f"`{' '.join(['b3sum --check', *flags])}`"] = partial(theirs, *flags)
+    # From the snapshot's directory, b3sum has the shortest paths to resolve.
+    with chdir(backup.snapshot):
+        samples = interleave(list(contenders.values()), 3 if lab.quick else CHECK_ROUNDS)
+    return list(map(Series, contenders, samples))
+
+
 HASHER, LISTER = ("`b3sum`", _b3sum), ("`du`", _list)
 COPIES = (
-    ("archive", "`/archive` into tar", from_new_gateways("", _archive), local("tar", _tar)),
-    ("create", "`create`", local("create", _create, rewrites_meta=True), CP),
-    ("restore", "`restore`", local("restore", _restore, rewrites_meta=True), CP),
+    ("archive", "`/archive` into tar", from_new_gateways("", _archive, EXACT), local("tar", _tar)),
+    ("create", "`create`", local("create", _create, REWRITTEN), CP),
+    ("restore", "`restore`", Copier("`restore`", _restoring), CP),
 )
 READS: Sequence[tuple[str, str, Timing, tuple[str, Timing], Sequence[Shape]]] = (
     ("checksums", "`/checksums` with curl", _checksums, HASHER, BY_BYTES),
     ("verify-against", "`verify --against`", _verify_against, HASHER, BY_BYTES),
-    ("verify", "`verify`", partial(_subcommand, "verify"), LISTER, BY_FILES),
-    ("inspect", "`inspect`", partial(_subcommand, "inspect"), LISTER, BY_FILES),
+    ("inspect", "`inspect`", _inspect, LISTER, BY_FILES),
 )
 
 CASES = [
@@ -126,4 +207,9 @@ CASES = [
 ] + [
     Case(f"command/{name}", partial(measure_read, work, ours, peer, shapes), (CURL, B3SUM))
     for name, work, ours, peer, shapes in READS
+]
+CASES += [
+    Case("command/verify", partial(measure_check, "verify", Target("at most", 1)), (B3SUM,)),
+    Case("command/plan-restore", partial(measure_check, "plan-restore", None), (B3SUM,)),
+    Case("command/record", measure_record),
 ]

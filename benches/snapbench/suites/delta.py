@@ -1,10 +1,11 @@
-"""The next snapshot into a store whose old one is in the page cache: time, and bytes moved."""
+"""The next snapshot into a backup whose old one is in the page cache: time, and bytes moved."""
 
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ..backups import backup_of
 from ..case import Case
 from ..copiers import SNAPGATE, rsync
 from ..copying import Job
@@ -50,8 +51,9 @@ CHANGES = {
 def measure(change: Change, lab: Lab) -> list[Row]:
     old = lab.dataset(change.shape)
     new = write_successor(lab.directory("store"), old, change.edits, change.edit_size)
-    job = Job(lab, new, old)
-    rows = race(change.title, job, change.rivals) + _wire_rows(change, job)
+    with backup_of(lab, old) as backup:
+        job = Job(lab, new, backup)
+        rows = race(change.title, job, change.rivals) + _wire_rows(change, job)
     shutil.rmtree(new.store)
     return rows
 

@@ -16,7 +16,7 @@ from harness.node import Node
 from ..case import Case
 from ..copiers import fetch_command, gateway_for
 from ..copying import Job
-from ..datasets import MIB
+from ..datasets import BACKED_UP, MIB
 from ..lab import Lab
 from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster, snapshot_of
 from ..process import run_logged
@@ -103,7 +103,7 @@ def _fetch(leader: Node, job: Job, throttle: str) -> list[float]:
             finished = waiter.submit(run_logged, "fetch", command, job.lab.scratch)
             latencies = _writes_until(leader, finished.done)
         finished.result()
-    job.source.check_copy(job.store, "snapgate", rewrites_meta=False)
+    job.source.check_copy(job.store, "snapgate", BACKED_UP)
     shutil.rmtree(job.store)
     os.sync()
     return latencies

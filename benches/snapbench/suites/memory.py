@@ -1,20 +1,22 @@
-"""Peak resident memory: the gateway's under many fast or slow clients, and fetch's."""
+"""Peak resident memory: the gateway's under many fast or slow clients, fetch's and verify's."""
 
 import json
 import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 
 from harness.credentials import Credentials
 from harness.wait import PATIENCE
 
+from ..backups import backup_of, time_check
 from ..case import Case
 from ..contents import looped_noise
 from ..copiers import CP, fetch_command, from_new_gateways
 from ..copying import Job
-from ..datasets import GIB, KIB, LARGE_FILES, MIB, Shape, write_store
+from ..datasets import BACKED_UP, GIB, KIB, LARGE_FILES, MIB, Shape, write_store
 from ..downloads import downloading
 from ..lab import Lab
 from ..process import counter
@@ -136,20 +138,39 @@ def measure_huge(lab: Lab) -> list[Row]:
     return [timed, fetch.row(HUGE)]
 
 
-class WeighedFetch:
-    """First fetches that note their peak memory."""
+def measure_verify(shape: Shape, lab: Lab) -> list[Row]:
+    scales = Scales(lab, "verifying a backup of")
+    with (
+        lab.passing_directory("store") as store,
+        backup_of(lab, write_store(store, [shape])) as backup,
+    ):
+        for _ in range(lab.long_rounds):
+            time_check(lab, "verify", backup, scales.launcher)
+    return [scales.row(shape)]
 
-    def __init__(self, lab: Lab) -> None:
+
+class Scales:
+    """Notes the peak memory of each command that `launcher` starts."""
+
+    def __init__(self, lab: Lab, doing: str) -> None:
+        self._doing = doing
         self._peaks = lab.directory("time") / "peaks"
         # A child's peak starts from its parent's size, so a small parent must do the asking.
-        weigh = ["time", "--format=%M", "--append", f"--output={self._peaks}"]
-        self.copier = from_new_gateways(
-            "first", lambda job, port: [[*weigh, *fetch_command(job, port)]]
-        )
+        self.launcher = ["time", "--format=%M", "--append", f"--output={self._peaks}"]
 
     def row(self, shape: Shape) -> Row:
         peaks = [int(line) * KIB / MIB for line in self._peaks.read_text().split()]
-        return Row(f"Peak resident memory, fetching {shape}", "MiB", peaks, target_for(shape))
+        return Row(f"Peak resident memory, {self._doing} {shape}", "MiB", peaks, target_for(shape))
+
+
+class WeighedFetch(Scales):
+    """First fetches that note their peak memory."""
+
+    def __init__(self, lab: Lab) -> None:
+        super().__init__(lab, "fetching")
+        self.copier = from_new_gateways(
+            "first", lambda job, port: [[*self.launcher, *fetch_command(job, port)]], BACKED_UP
+        )
 
 
 CASES = [
@@ -158,4 +179,6 @@ CASES = [
     Case("memory/250k", measure_most_files, (TIME,)),
     Case("memory/fetch", measure_fetch, (TIME,)),
     Case("memory/8g", measure_huge, (TIME,)),
+    Case("memory/verify-8g", partial(measure_verify, HUGE), (TIME,)),
+    Case("memory/verify-250k", partial(measure_verify, MOST_FILES), (TIME,)),
 ]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..case import Case
 from ..copiers import rsync_command
-from ..datasets import KIB, META, Dataset, Shape
+from ..datasets import BACKED_UP, EXACT, KIB, META, Dataset, Form, Shape
 from ..lab import Lab
 from ..process import Command, failure, run_timed
 from ..report import Row, Series, Target
@@ -38,7 +38,9 @@ def measure(lab: Lab) -> list[Row]:
                 rsync_command(port, lab.destinations / GROUPS, "-W", "--inplace"),
                 ["sync", "--file-system", lab.destinations],
             ]
-            copies = [partial(_copy, lab, stores, script) for script in (fetch, rsync)]
+            copies = [
+                partial(_copy, lab, stores, *way) for way in ((fetch, BACKED_UP), (rsync, EXACT))
+            ]
             fetched, synced = interleave(copies, lab.long_rounds)
     return [
         Row(f"Start and list {TITLE}", "ms", started, None, Series("`find`", found)),
@@ -77,7 +79,7 @@ def _find(lab: Lab, root: Path) -> float:
     return run_timed("find", ["find", root, "-name", META], lab.scratch)[0]
 
 
-def _copy(lab: Lab, stores: Sequence[Dataset], script: Sequence[Command]) -> float:
+def _copy(lab: Lab, stores: Sequence[Dataset], script: Sequence[Command], form: Form) -> float:
     lab.destinations.mkdir()
     os.sync()
     for data in stores:
@@ -85,7 +87,7 @@ def _copy(lab: Lab, stores: Sequence[Dataset], script: Sequence[Command]) -> flo
     elapsed = sum(run_timed("copy", command, lab.scratch)[0] for command in script)
     for data in stores:
         copied = lab.destinations.joinpath(*data.store.parts[-3:])
-        data.check_copy(copied, str(script[0][0]), rewrites_meta=False)
+        data.check_copy(copied, str(script[0][0]), form)
     shutil.rmtree(lab.destinations)
     return elapsed
 
