@@ -137,6 +137,7 @@ pub struct Listing {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are whole")]
 pub enum Entry {
     Broken {
         store: StoreName,

@@ -39,6 +39,8 @@ pub struct StoreEntry {
     /// When the sources were first found to have it no longer.
     pub dropped_at: Option<Moment>,
     pub newest: Option<NewestSnapshot>,
+    /// Whether `fetch` has found its newest snapshot damaged, and has not mended or replaced that since.
+    pub damaged: bool,
     pub repaired_at: Option<Moment>,
     /// What the store held when its source changed history. `--keep` deletes none of these.
     pub spared: BTreeSet<DirName>,
@@ -72,6 +74,7 @@ impl Inventory {
             joined_later: self.last_success.is_some(),
             dropped_at: None,
             newest: None,
+            damaged: false,
             repaired_at: None,
             spared: BTreeSet::new(),
         })

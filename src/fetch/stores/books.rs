@@ -64,7 +64,9 @@ impl Books {
                 let (root, mut inventory) = (books.root()?, Inventory::default());
                 for store in books.own_stores()? {
                     let held = root.store(&store)?.directories()?;
-                    inventory.entry(&store, Moment::now()).spared.extend(held);
+                    let entry = inventory.entry(&store, Moment::now());
+                    entry.repaired_at = Some(entry.first_seen);
+                    entry.spared.extend(held);
                 }
                 let new = Replacement::begin(&books.path(), MODE)?;
                 new.finish(|file| sealed::write(file, &inventory))?;
@@ -119,7 +121,10 @@ impl Books {
         coverage: Coverage<'_>,
     ) -> Result<Vec<Outcome>, WriteError> {
         // A round that came to nothing may have been pointed at the wrong cluster.
-        if outcomes.iter().all(|it| it.snapshot.is_none()) {
+        if outcomes
+            .iter()
+            .all(|it| it.snapshot.is_none() && !it.found_damage())
+        {
             return Ok(Vec::new());
         }
         let (now, held) = (Moment::now(), self.own_stores()?);
@@ -141,7 +146,9 @@ impl Books {
     fn enter(&self, inventory: &mut Inventory, store: &StoreName, outcome: &Outcome, now: Moment) {
         let entry = inventory.entry(store, now);
         (entry.last_seen, entry.dropped_at) = (now, None);
+        entry.damaged |= outcome.found_damage();
         if let Some(newest) = &outcome.snapshot {
+            entry.damaged = false;
             entry.newest = Some(NewestSnapshot {
                 directory: newest.directory.clone(),
                 taken_at: newest.taken_at.unwrap_or(now),

@@ -8,7 +8,6 @@ use prometheus::{Gauge, GaugeVec, Opts, Registry, TextEncoder};
 
 use super::outcome::Report;
 use crate::{
-    failure::Failure,
     format::StoreName,
     store::{
         Inventory,
@@ -58,13 +57,10 @@ fn render(backup: &str, inventory: &Inventory, report: &Report) -> prometheus::R
         "Whether the last round failed, for any store.",
         f64::from(!report.succeeded()),
     )?;
-    let is_damaged = report
-        .stores
-        .iter()
-        .any(|it| it.code == Some(Failure::Damaged));
+    let is_damaged = inventory.stores.values().any(|it| it.damaged);
     set(
         "damaged",
-        "Whether the last round found damage that it could not mend.",
+        "Whether a store's newest snapshot is damaged, and could not be mended.",
         f64::from(is_damaged),
     )?;
     let index = by_store(

@@ -111,6 +111,10 @@ impl Outcome {
         }
     }
 
+    pub(super) fn found_damage(&self) -> bool {
+        self.code == Some(Failure::Damaged)
+    }
+
     pub(super) fn because(mut self, reason: impl ToString) -> Self {
         self.reason = Some(reason.to_string());
         self

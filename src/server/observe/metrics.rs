@@ -143,7 +143,7 @@ impl Scrape {
             ),
             (
                 "store_newest_age_seconds",
-                "The time since the newest whole snapshot was written.",
+                "The time since the newest whole snapshot was taken.",
             ),
         ]
         .map(|(name, help)| self.gauges(name, help, &["store"]));

@@ -226,3 +226,20 @@ fn a_metrics_file_that_cannot_be_written_is_a_failure_and_no_link_is_replaced() 
     assert!(collector.join("link").is_symlink());
     assert_eq!(site.held("a"), [4]);
 }
+
+#[test]
+fn damage_stays_on_record_until_it_is_gone() {
+    let site = Site::backed_up(&["a"]);
+    let damaged =
+        || read_record(&site.backup.join(INVENTORY))["stores"]["a/snapshot"]["damaged"].take();
+    flip(&site.file("data"), 0);
+    site.take("a", &state(3), HOUR_0);
+    site.fetch(&[]).refused("damaged");
+    site.take("a", &state(5).listing("gone"), HOUR_1);
+    site.fetch(&[]).refused("broken_source");
+    assert_eq!(damaged(), true);
+
+    site.take("a", &state(6), HOUR_1);
+    site.fetch(&[]).installed();
+    assert_eq!(damaged(), false);
+}

@@ -17,7 +17,7 @@ fn assert_sound(site: &Site) {
 
 #[test]
 fn any_damage_is_repaired_with_only_the_damaged_blocks() {
-    let damages: [(&str, fn(&Path), usize); 8] = [
+    let damages: [(&str, Damage, usize); 8] = [
         ("db/table", |file| flip(file, 300_000), 16 * KIB),
         ("db/table", |file| cut(file, 512 * KIB as u64), 188 * KIB),
         ("db/table", |file| cut(file, MIB as u64), 0),

@@ -86,6 +86,9 @@ impl Site {
     }
 }
 
+/// Does something to a file.
+type Damage = fn(&Path);
+
 const HOUR_0: &str = "2024-05-06T00:00:00Z";
 const HOUR_1: &str = "2024-05-06T01:00:00Z";
 const HOUR_2: &str = "2024-05-06T02:00:00Z";

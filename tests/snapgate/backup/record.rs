@@ -100,7 +100,7 @@ fn a_file_that_is_nearly_all_holes_is_recorded_and_checked_without_hashing_them(
 
 #[test]
 fn a_file_that_is_cut_emptied_grown_flipped_or_gone_fails_all_three_commands() {
-    let damages: [fn(&Path); 6] = [
+    let damages: [Damage; 6] = [
         |file| cut(file, 256 * KIB as u64),
         |file| cut(file, 0),
         |file| cut(file, 700 * KIB as u64 + 1),
@@ -134,7 +134,7 @@ fn a_flipped_bit_in_any_byte_of_the_meta_is_found() {
 
 #[test]
 fn a_record_that_is_cut_altered_or_later_is_an_error_and_never_no_record() {
-    let damages: [(fn(&Path), _); 4] = [
+    let damages: [(Damage, _); 4] = [
         (|file| cut(file, 0), "damaged"),
         (|file| cut(file, 100), "damaged"),
         (|file| flip(file, 45), "damaged"),

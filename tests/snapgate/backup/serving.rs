@@ -69,7 +69,7 @@ fn a_healthy_source_is_used_when_the_backup_fails() {
 
 #[test]
 fn a_wrong_size_meta_or_record_makes_the_snapshot_broken() {
-    let damages: [(&str, fn(&Path)); 4] = [
+    let damages: [(&str, Damage); 4] = [
         ("data", |file| cut(file, 1)),
         (META, |file| flip(file, 38)),
         (RECORD, |file| cut(file, 9)),
