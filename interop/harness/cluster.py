@@ -1,5 +1,6 @@
 """A cluster of counter nodes, and what its operator does to it."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,16 @@ class Cluster:
         self.nodes.append(node)
         return node
 
+    def copy_members(self, original: "Cluster") -> None:
+        """Take over the addresses of a stopped cluster's members, with copies of their data."""
+        assert not original.running()
+        self.options = original.options
+        for member in original.members:
+            node = self.new_node()
+            node.address = member.address
+            shutil.copytree(member.dir, node.dir, dirs_exist_ok=True)
+            self.members.append(node)
+
     def start(self, size: int = 3, options: Options | None = None) -> Node:
         """Found the cluster, and return its leader. Later nodes get the same options."""
         self.options = options or self.options
@@ -44,6 +55,10 @@ class Cluster:
             node.launch(self.members)
         for node in nodes:
             node.wait_ready()
+
+    def kill(self) -> None:
+        for node in self.members:
+            node.kill()
 
     def running(self) -> list[Node]:
         return [node for node in self.members if node.running]

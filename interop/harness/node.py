@@ -157,9 +157,9 @@ class Node:
     def status(self) -> Status:
         return Status(**json.loads(self._request("GET", "/status")))
 
-    def increment(self, by: int = 1) -> int:
+    def increment(self, by: int = 1, seconds: float = PATIENCE) -> int:
         """Return the new count, once the write is committed."""
-        return int(self._request("POST", "/increment", str(by)))
+        return int(self._request("POST", "/increment", str(by), seconds))
 
     def snapshot(self) -> int:
         """Take a snapshot, and return its index."""
@@ -179,8 +179,14 @@ class Node:
         """Snapshots that a leader has offered since the start, whether loaded or not."""
         return self.process.output().count("received InstallSnapshotRequest")
 
-    def _request(self, method: str, path: str, body: str | None = None) -> str:
-        with closing(http.client.HTTPConnection("127.0.0.1", self.control_port, PATIENCE)) as link:
+    def stale_offers(self) -> int:
+        """Offers that it has turned down since the start, having a snapshot of that index."""
+        return self.process.output().count("snapshot is not newer")
+
+    def _request(
+        self, method: str, path: str, body: str | None = None, seconds: float = PATIENCE
+    ) -> str:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.control_port, seconds)) as link:
             link.request(method, path, body)
             answer = link.getresponse()
             text = answer.read().decode()

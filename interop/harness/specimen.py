@@ -4,6 +4,7 @@ import hashlib
 import random
 from pathlib import Path
 
+from .backup import RECORD
 from .snapgate import snapgate
 
 MIB = 1 << 20
@@ -40,9 +41,9 @@ def create_specimen(home: Path) -> Path:
 
 
 def digests(directory: Path) -> dict[str, str]:
-    """Each file's SHA-256 by name, which pytest can compare and print."""
+    """The SHA-256 of each file but a backup's record, by name, for pytest to compare and print."""
     return {
         str(path.relative_to(directory)): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in directory.rglob("*")
-        if path.is_file()
+        if path.is_file() and path != directory / RECORD
     }
