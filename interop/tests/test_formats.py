@@ -57,5 +57,6 @@ def test_inspect_prints_a_meta_that_jraft_wrote_as_jraft_does(jraft_version, tmp
 
 
 def test_inspect_prints_a_restored_meta_as_jraft_does(jraft_version, tmp_path):
-    snapgate("restore", FIXTURES / "rich", tmp_path / "snapshot", "--peers=10.9.9.1:8081")
+    flags = ("--peers=10.9.9.1:8081", "--raft-meta=raft_meta")
+    snapgate("restore", FIXTURES / "rich", tmp_path / "snapshot", *flags)
     assert_same_text(jraft_version, tmp_path / "snapshot")

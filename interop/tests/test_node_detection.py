@@ -61,6 +61,28 @@ def test_restore_refuses_a_node_with_a_berkeley_db_log_and_no_snapshot(berkeley,
     assert restore(*command)["status"] == "installed"
 
 
+def test_a_lone_raft_meta_marks_a_node_only_if_it_holds_a_vote(cluster, tmp_path):
+    node, backup = cluster.start(size=1), tmp_path / "backup"
+    count = cluster.advance()
+    fetch(node.url, backup)
+    node.kill()
+    command = (backup, node.store, "--peers", node.address)
+
+    shutil.rmtree(node.dir / "log")
+    shutil.rmtree(node.store)
+    assert [path.name for path in node.dir.iterdir()] == ["raft_meta"]
+    assert restore(*command, status=1)["code"] == "occupied"
+
+    # What a restore leaves if it is killed before it publishes the snapshot.
+    node.wipe()
+    restore(*command)
+    shutil.rmtree(node.store)
+    assert [path.name for path in node.dir.iterdir()] == ["raft_meta"]
+    term = restore(*command)["last_included_term"]
+    assert node.start().value == count
+    assert cluster.leader().status().term > term
+
+
 def test_fetch_names_a_stray_entry_that_would_stop_the_node(cluster):
     source = cluster.start(size=1)
     count = cluster.advance()

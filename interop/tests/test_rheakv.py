@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.backup import INDEX_STEP, RECORD, back_up, make_ticket, restore_node
 from harness.cluster import Cluster
 from harness.java import JRAFT_VERSIONS
 from harness.process import free_port
@@ -19,6 +20,7 @@ from harness.snapgate import Gateway, fetch, snapgate
 KEYS = {
     f"{letter}{n}": f"value-{letter * n}" for letter in string.ascii_lowercase for n in range(9)
 }
+ABANDONED = {"a0": "overwritten", "a-abandoned": "1", "m-abandoned": "2", "z-abandoned": "3"}
 REGIONS = (1, 2, 3)
 
 
@@ -35,6 +37,16 @@ def stores(port):
 
 def stores_in(tree):
     return sorted(str(store.relative_to(tree)) for store in tree.glob("*/snapshot"))
+
+
+def start_members(running, home, storage, ports, all_ports):
+    """Start the members at `ports`, each in `home`/PORT, until the ExitStack `running` ends."""
+    members = [
+        running.push(RheaKV(home / str(port), port, storage, "serial", all_ports)) for port in ports
+    ]
+    for member in members:
+        member.wait_ready()
+    return members
 
 
 @pytest.fixture(
@@ -100,6 +112,13 @@ def test_a_plain_copy_starts_empty_on_another_port_so_restore_insists_on_the_nod
         assert copied.scan() == {}
 
 
+def test_rheakv_loads_snapshots_that_hold_a_record(backup, tmp_path):
+    tree = shutil.copytree(backup.tree, tmp_path / "raft")
+    assert len(list(tree.glob(f"*/snapshot/*/{RECORD}"))) == len(REGIONS)
+    with RheaKV(tmp_path, backup.port, *backup.settings) as copied:
+        assert copied.scan() == KEYS
+
+
 def test_verify_passes_what_rheakv_wrote_and_names_the_region_that_is_damaged(backup, damaged):
     def faults(tree, status):
         report = json.loads(snapgate("verify", tree, "--json", status=status).stdout)
@@ -124,12 +143,7 @@ def test_fetch_does_not_publish_a_zip_that_is_damaged_at_the_source(damaged, tmp
 def test_members_on_different_ports_make_one_copy_of_each_region(tmp_path):
     ports, tree = [free_port() for _ in range(3)], tmp_path / "backup"
     with ExitStack() as running:
-        members = [
-            running.push(RheaKV(tmp_path / str(port), port, "Memory", "serial", ports))
-            for port in ports
-        ]
-        for member in members:
-            member.wait_ready()
+        members = start_members(running, tmp_path, "Memory", ports, ports)
         members[0].put(KEYS)
         urls = []
         for port, member in zip(ports, members, strict=True):
@@ -171,3 +185,70 @@ def test_rheakv_is_not_mixed_into_a_counters_backup(backup, tmp_path):
     with Gateway(backup.tree.parent / "source/raft", tmp_path / "rheakv.log") as gateway:
         assert fetch(gateway.url, tree, status=1)["code"] == "other_cluster"
     assert sorted(tree.rglob("*")) == before
+
+
+@pytest.fixture(scope="module")
+def three_members(tmp_path_factory):
+    """The home and ports of a stopped cluster. Its backup holds KEYS; it went on to ABANDONED."""
+    home, ports = tmp_path_factory.mktemp("three"), [free_port() for _ in range(3)]
+    with ExitStack() as running:
+        first, *others = start_members(running, home, "RocksDB", ports, ports)
+        first.put(KEYS)
+        assert first.scan() == KEYS
+        first.snapshot()
+        with Gateway(home / f"{ports[0]}/raft", home / "gateway.log") as gateway:
+            back_up(gateway.url, home / "backup")
+        first.put(ABANDONED)
+        for member in others:
+            assert member.scan() == KEYS | ABANDONED
+        # The harness discards a stopped member's write-ahead logs, so its keys need a snapshot.
+        others[-1].snapshot()
+    return home, ports
+
+
+def restore_members(backup, home, ports, all_ports):
+    ticket = make_ticket(backup, (f"127.0.0.1:{port}" for port in all_ports))
+    for port in ports:
+        tree = home / f"{port}/raft"
+        tree.mkdir(parents=True)
+        report = restore_node(backup, tree, ticket, f"127.0.0.1:{port}")
+        assert [store["last_included_index"] for store in report["stores"]] == [INDEX_STEP] * 3
+        assert stores_in(tree) == stores(port)
+        assert len(list(tree.glob(f"*_{port}/meta/raft_meta"))) == len(REGIONS)
+
+
+def write_to_each_region(member, name):
+    """Ten writes to each, one at a time. Returns the pairs, all of which were acknowledged."""
+    pairs = {f"{letter}-{name}-{n}": str(n) for letter in "amz" for n in range(10)}
+    for key, value in pairs.items():
+        member.put({key: value})
+    return pairs
+
+
+def test_three_members_restored_at_new_ports_agree_in_every_region(three_members, tmp_path):
+    old_home, _ = three_members
+    *early, late = ports = [free_port() for _ in range(3)]
+    restore_members(old_home / "backup", tmp_path, ports, ports)
+
+    with ExitStack() as running:
+        members = start_members(running, tmp_path, "RocksDB", early, ports)
+        expected = KEYS | write_to_each_region(members[0], "early")
+        members += start_members(running, tmp_path, "RocksDB", [late], ports)
+        expected |= write_to_each_region(members[-1], "late")
+        assert [member.scan() for member in members] == [expected] * 3
+
+
+def test_an_old_member_undoes_no_write_but_keeps_its_own_keys(three_members, tmp_path):
+    old_home, ports = three_members
+    *restored, old = ports
+    restore_members(old_home / "backup", tmp_path, restored, ports)
+    shutil.copytree(old_home / str(old), tmp_path / str(old))
+
+    with ExitStack() as running:
+        members = start_members(running, tmp_path, "RocksDB", restored, ports)
+        expected = KEYS | write_to_each_region(members[0], "early")
+        (returned,) = start_members(running, tmp_path, "RocksDB", [old], ports)
+        expected |= write_to_each_region(returned, "late")
+        assert [member.scan() for member in members] == [expected] * 2
+        # RheaKV merges an installed snapshot into what it holds, as docs/backup.md warns.
+        assert returned.scan() == ABANDONED | expected
