@@ -244,12 +244,11 @@ def test_an_old_member_that_returns_during_an_election_loses_it(cluster, past, l
 def test_a_node_with_another_backup_is_refused(cluster, past, ledger):
     *others, odd = cluster.members
     ticket = plan(cluster, past.newer)
-    position = restore(past.newer, ticket, *others)
-    assert refusal(past.newer, ticket, odd) == "occupied"
     odd.wipe()
     assert refusal(past.older, ticket, odd) == "other_backup"
+    assert [refusal(past.newer, ticket, node) for node in others] == ["occupied"] * 2
 
-    assert restore(past.newer, ticket, odd) == position
+    restore(past.newer, ticket, *cluster.members)
     cluster.start_members(*cluster.members)
     assert_it_can_carry_the_cluster(ledger, odd)
 

@@ -155,9 +155,11 @@ class Pod(Node):
         path.chmod(0o2770)
         return path
 
-    def _request(self, method: str, path: str, body: str | None = None) -> str:
+    def _request(
+        self, method: str, path: str, body: str | None = None, seconds: float = PATIENCE
+    ) -> str:
         """The control port is on the pod's own loopback."""
-        curl = ["curl", "-q", "-sS", "--noproxy", "*", f"-m{PATIENCE}", "-w%{http_code}"]
+        curl = ["curl", "-q", "-sS", "--noproxy", "*", f"-m{seconds}", "-w%{http_code}"]
         curl += ["-X", method, *(["-d", body] if body else [])]
         try:
             text = run(*self.sandbox.enter, *curl, f"http://127.0.0.1:{self.control_port}{path}")
