@@ -8,6 +8,7 @@ import json
 import shutil
 import time
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -371,3 +372,27 @@ def test_a_restored_cluster_replaces_a_member_and_is_backed_up_and_restored(
     ledger.check()
     assert old.status().installs == 1
     assert_it_can_carry_the_cluster(ledger, old)
+
+
+def test_going_back_to_before_a_restore_still_outranks_its_members(cluster, past, ledger, tmp_path):
+    backup = Backup(shutil.copytree(past.newer.path, tmp_path / "backup"), past.newer.value)
+    before_restore = datetime.now(UTC).isoformat()
+    restore(backup, plan(cluster, backup), *cluster.members)
+    cluster.start_members(*cluster.members)
+    ledger.write()
+    snapshot_and_back_up(ledger, backup.path)
+    cluster.kill()
+
+    *restored, old = cluster.members
+    peers = ",".join(node.address for node in cluster.members)
+    planned = snapgate(
+        "plan-restore", backup.path, "--at", before_restore, "--peers", peers, "--json"
+    )
+    # The chosen snapshot alone would give the index that the old member has already passed.
+    index, _ = restore(backup, json.loads(planned.stdout)["ticket"], *restored)
+    assert index == 2 * INDEX_STEP
+    ledger.rewind(backup.value)
+    cluster.start_members(*cluster.members)
+    ledger.write()
+    ledger.check()
+    assert old.status().installs == 1

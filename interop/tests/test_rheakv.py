@@ -103,9 +103,13 @@ def test_a_tree_restored_for_another_port_has_every_key_and_takes_writes(backup,
 @pytest.mark.parametrize("backup", [("Memory", "serial")], indirect=True, ids="-".join)
 def test_a_plain_copy_starts_empty_on_another_port_so_restore_insists_on_the_node(backup, tmp_path):
     port = free_port()
-    peers = f"127.0.0.1:{port}"
-    refusal = snapgate("restore", backup.tree, tmp_path / "refused", "--peers", peers, status=1)
+    ticket = make_ticket(backup.tree, [f"127.0.0.1:{port}", f"127.0.0.1:{free_port()}"])
+    refusal = snapgate("restore", backup.tree, tmp_path / "refused", "--ticket", ticket, status=1)
     assert "--node" in refusal.stderr
+
+    # A lone peer can only be the node.
+    snapgate("restore", backup.tree, tmp_path / "lone", "--peers", f"127.0.0.1:{port}")
+    assert stores_in(tmp_path / "lone") == stores(port)
 
     shutil.copytree(backup.tree, tmp_path / "raft")
     with RheaKV(tmp_path, port, *backup.settings) as copied:
