@@ -166,6 +166,21 @@ tests:
               summary: Store s of the backup /b on a was damaged and has been mended. The disk may be failing.
       - { eval_time: 24h11m, alertname: SnapgateBackupRepaired, exp_alerts: [] }
 
+  - name: a dropped store fires for a day
+    interval: 1m
+    input_series:
+      - series: snapgate_backup_last_drop_timestamp_seconds{instance="a", backup="/b"}
+        values: 0x9 600x1450
+    alert_rule_test:
+      - { eval_time: 5m, alertname: SnapgateBackupStoreDropped, exp_alerts: [] }
+      - eval_time: 11m
+        alertname: SnapgateBackupStoreDropped
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, backup: /b }
+            exp_annotations:
+              summary: The source of the backup /b on a has dropped a store, which a restore now leaves out.
+      - { eval_time: 24h11m, alertname: SnapgateBackupStoreDropped, exp_alerts: [] }
+
   - name: rounds that keep failing fire, and a passing failure does not
     interval: 1m
     input_series:

@@ -81,6 +81,14 @@ groups:
         annotations:
           summary: "Store {{ $labels.store }} of the backup {{ $labels.backup }} on {{ $labels.instance }} was damaged and has been mended. The disk may be failing."
 
+      # A group that a node has lost looks the same as one that was dropped on purpose.
+      - alert: SnapgateBackupStoreDropped
+        expr: time() - (snapgate_backup_last_drop_timestamp_seconds > 0) < 24 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "The source of the backup {{ $labels.backup }} on {{ $labels.instance }} has dropped a store, which a restore now leaves out."
+
       - alert: SnapgateBackupFailing
         expr: snapgate_backup_round_failed == 1
         for: 30m

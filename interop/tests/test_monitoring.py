@@ -100,6 +100,7 @@ def test_a_backups_metrics_tell_of_a_success(backup):
     assert gauges == {
         "round_failed": 0,
         "damaged": 0,
+        "last_drop_timestamp_seconds": 0,
         "snapshot_index": 4,
         "snapshot_timestamp_seconds": TAKEN,
     }
@@ -138,7 +139,12 @@ def test_a_backups_metrics_keep_their_times_while_the_source_is_unreachable(back
 def test_a_backup_that_has_never_succeeded_says_so(backup, watched):
     watched.kill()
     _, gauges = backup.round(status=1)
-    assert gauges == {"last_success_timestamp_seconds": 0, "round_failed": 1, "damaged": 0}
+    assert gauges == {
+        "last_success_timestamp_seconds": 0,
+        "round_failed": 1,
+        "damaged": 0,
+        "last_drop_timestamp_seconds": 0,
+    }
 
 
 def test_a_gateway_on_a_backup_counts_a_snapshots_age_from_when_it_was_taken(backup, tmp_path):

@@ -22,7 +22,7 @@ pub fn check_destination(path: &Path) -> Result<(), &'static str> {
     } else if path.exists() || text.starts_with(['.', '/']) {
         Ok(())
     } else if path.starts_with("~") {
-        Err("the shell has not expanded the ~ in DEST. Write $HOME")
+        Err("the shell has not expanded the ~ in DEST or another directory. Write $HOME")
     } else if text.contains(":/") || is_address(text.trim_end_matches('/')) {
         Err(
             "DEST looks like an address, and must be a directory on this machine. If it is one, \

@@ -62,7 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let ticket = plan.ticket(wish)?;
 
     let chosen = &plan.choice.chosen;
-    let stores_checked = chosen.iter().all(|it| backup.has_inventory_for(&it.store));
+    let stores_checked = chosen.iter().all(|it| backup.expected.covers(&it.store));
     if args.json {
         output::print_json(&json!({
             "ticket": ticket.to_string(),

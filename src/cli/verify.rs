@@ -74,8 +74,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "no node could start on this store, because of {stray}"
         ));
     }
-    let stores_checked = stores.iter().all(|it| backup.has_inventory_for(it));
-    let last_success = backup.last_success(stores.into_iter());
+    let stores_checked = stores.iter().all(|it| backup.expected.covers(it));
+    let last_success = backup.expected.last_success(stores.into_iter());
     let stale = args
         .max_age
         .and_then(|it| check_age(last_success, it).err());

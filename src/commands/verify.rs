@@ -19,7 +19,7 @@ use crate::{
         stores::{FetchError, Naming},
     },
     format::{DirName, FileName, StoreName},
-    store::{Snapshot, SnapshotHasher, StoreError},
+    store::{Defect, Snapshot, SnapshotHasher, StoreError},
     text::Moment,
 };
 
@@ -61,8 +61,6 @@ pub struct Finding {
 pub enum VerifyError {
     #[error(transparent)]
     Backup(#[from] BackupError),
-    #[error("{0}, which was the store's newest, is gone. Fetch again")]
-    Lost(String),
     #[error("the backup's last whole success was at {0}, more than {1} ago")]
     Stale(Moment, humantime::FormattedDuration),
     #[error(
@@ -102,7 +100,6 @@ impl VerifyError {
     pub fn code(&self) -> Failure {
         match self {
             Self::Backup(error) => error.code(),
-            Self::Lost(_) => Failure::Damaged,
             Self::Stale(..) | Self::NeverSucceeded => Failure::Stale,
             Self::NothingThere(_) => Failure::NoSnapshot,
             Self::StoreOfATree => Failure::WrongLevel,
@@ -131,7 +128,8 @@ fn first_few(names: &[FileName]) -> String {
 pub fn verify(request: Request<'_>) -> Result<Vec<Finding>, VerifyError> {
     let backup = request.backup;
     let complete = |snapshot: Snapshot| Ok((snapshot.size()?, snapshot.directory));
-    let mut found = backup.root.survey_with(None, complete)?;
+    let mut found = backup.expected.survey(&backup.root, complete)?;
+    found.retain(|(store, found)| !(is_gone(found) && backup.expected.is_dropped(store)));
     found.retain(|(store, _)| !store.is_excluded(request.exclude));
     let is_tree = found.iter().any(|(store, _)| !store.is_root());
     if is_tree && request.store.is_some() {
@@ -147,14 +145,14 @@ pub fn verify(request: Request<'_>) -> Result<Vec<Finding>, VerifyError> {
     let mut found = found.into_iter().peekable();
     while let Some((store, found_here)) = found.next() {
         let is_newest = found.peek().is_none_or(|(next, _)| *next != store);
-        let gateway = gateway.as_ref().filter(|_| is_newest);
+        let is_compared = is_newest && !backup.expected.is_dropped(&store);
+        let gateway = gateway.as_ref().filter(|_| is_compared);
         let directory = found_here.map(|(_, directory)| directory);
         findings.push(judge(&request, &mut hasher, store, directory, gateway));
         if is_newest {
             hasher = SnapshotHasher::default();
         }
     }
-    findings.extend(what_is_gone(&request, &findings));
     if findings.is_empty() {
         return Err(BackupError::NoSnapshot(backup.path.clone()).into());
     }
@@ -180,32 +178,16 @@ pub fn check_age(last_success: Option<Moment>, max_age: Duration) -> Result<(), 
     }
 }
 
-/// The stores, and the stores' newest snapshots, that the inventory has and `findings` lack.
-fn what_is_gone(request: &Request<'_>, findings: &[Finding]) -> Vec<Finding> {
-    // Within a store the newest is last.
-    let newest: BTreeMap<_, _> = findings
-        .iter()
-        .map(|it| (&it.store, &it.directory))
-        .collect();
-    let mut gone = Vec::new();
-    for (store, entry) in &request.backup.expected {
-        if store.is_excluded(request.exclude) || entry.dropped_at.is_some() {
-            continue;
-        }
-        let recorded = entry.newest.as_ref().map(|it| &it.directory);
-        let (directory, error) = match (newest.get(store), recorded) {
-            (None, _) => (None, BackupError::Missing(store.clone()).into()),
-            (Some(Some(found)), Some(recorded)) if found < recorded => (
-                Some(recorded.clone()),
-                VerifyError::Lost(store.join(recorded)),
-            ),
-            _ => continue,
-        };
-        let mut finding = Finding::new(request.backup, store.clone(), directory);
-        finding.checked = true;
-        gone.push(finding.failed(&error));
-    }
-    gone
+/// A dropped group's snapshots may be deleted.
+fn is_gone<T>(found: &Result<T, StoreError>) -> bool {
+    matches!(
+        found,
+        Err(StoreError::Missing(_)
+            | StoreError::Broken {
+                problem: Defect::Lost,
+                ..
+            })
+    )
 }
 
 fn judge(
@@ -233,7 +215,8 @@ fn judge(
         Ok::<_, StoreError>(())
     };
     let check = || {
-        let snapshot = backup.root.store(&store)?.open(&found?)?;
+        let directory = found?;
+        let snapshot = backup.root.store(&store)?.open(&directory)?;
         finding.checked = snapshot.record.is_some();
         finding.taken_at = Some(snapshot.taken_at());
         hasher.check(&snapshot, &watch)?;
@@ -251,7 +234,7 @@ fn judge(
 
 impl Finding {
     fn new(backup: &Backup, store: StoreName, directory: Option<DirName>) -> Self {
-        let entry = backup.expected.get(&store);
+        let entry = backup.expected.stores.get(&store);
         Self {
             spared: (entry.zip(directory.as_ref()))
                 .is_some_and(|(entry, it)| entry.spared.contains(it)),

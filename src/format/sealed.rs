@@ -49,10 +49,22 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, SealError> {
         return serde_json::from_slice(record).map_err(|why| SealError::Invalid(why.to_string()));
     }
     Err(match serde_json::from_slice(bytes) {
-        Ok(Versioned { version }) if version > VERSION => SealError::Later(version),
+        Ok(Versioned { version }) if version > VERSION && !has_flipped_version(bytes) => {
+            SealError::Later(version)
+        }
         Ok(_) => SealError::Altered,
         Err(_) => SealError::Cut,
     })
+}
+
+/// Whether it is an intact file of our own, but for one bit of its version.
+fn has_flipped_version(bytes: &[u8]) -> bool {
+    let (mut mended, start) = (bytes.to_vec(), start());
+    let mut flipped_bits = 0;
+    for (byte, original) in mended.iter_mut().zip(start.bytes()) {
+        flipped_bits += (std::mem::replace(byte, original) ^ original).count_ones();
+    }
+    flipped_bits == 1 && intact_record(&mended).is_some()
 }
 
 fn intact_record(bytes: &[u8]) -> Option<&[u8]> {
@@ -109,7 +121,8 @@ mod tests {
             for bit in 0..8 {
                 let mut flipped = whole.clone();
                 flipped[at] ^= 1 << bit;
-                assert!(parse::<Value>(&flipped).is_err(), "bit {bit} of {at}");
+                let refusal = parse::<Value>(&flipped).unwrap_err();
+                assert!(!matches!(refusal, SealError::Later(_)), "bit {bit} of {at}");
             }
         }
     }

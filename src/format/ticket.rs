@@ -80,6 +80,12 @@ impl Ticket {
         (self.second << SECOND_BITS) + SNAPSHOT_TERMS
     }
 
+    /// Whether a member that has `reached` this far can neither win nor pass for up to date.
+    pub fn stands_above(&self, reached: LogId) -> bool {
+        let own = self.log_id();
+        own.term > reached.term && own.index > reached.index
+    }
+
     /// Whether both libraries can count on from it. Their numbers are signed.
     pub fn is_in_range(&self) -> bool {
         (1..era_of(i64::MAX as u64)).contains(&self.era) && self.second < second_of(i64::MAX as u64)

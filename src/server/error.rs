@@ -108,7 +108,7 @@ impl From<StoreError> for Error {
             _ if error.is_out_of_descriptors() => Code::EBusy,
             NoStore(_) | NothingYet | Empty(_) | NoSuchIndex(..) => Code::ENoEnt,
             SeveralStores(_) => Code::ERequest,
-            Root(_) | Store(..) | Inventory(..) | Broken { .. } => Code::EIo,
+            Root(_) | Store(..) | Missing(_) | Inventory(..) | Broken { .. } => Code::EIo,
         };
         Self::new(code, error)
     }

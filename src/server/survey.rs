@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::{
     api::{Description, Entry},
     format::{FileName, StoreName},
-    store::{Root, Snapshot, StoreError},
+    store::{Expected, INVENTORY_FILE, Root, Snapshot, StoreError, Surveyed},
 };
 
 /// How many of a snapshot's file names are remembered: as many as the status page shows.
@@ -42,7 +42,7 @@ impl Survey {
 
     /// Lists the snapshots of one store or of all, by store and then oldest first. Blocks.
     pub fn take(&self, only: Option<&StoreName>) -> Result<Findings, StoreError> {
-        let taken = self.root.survey_with(only, SeenSnapshot::of).map(|found| {
+        let taken = self.look(only).map(|found| {
             let (mut seen, mut without_snapshot) = (Vec::new(), Vec::new());
             for one in found {
                 match one {
@@ -57,6 +57,29 @@ impl Survey {
             *self.last.lock() = taken.as_ref().ok().map(|(seen, _)| Arc::clone(seen));
         }
         taken
+    }
+
+    /// A client takes the list of all stores for the whole. So that of a backup shows what the
+    /// backup has lost, and leaves out what its source has dropped.
+    fn look(&self, only: Option<&StoreName>) -> Result<Surveyed<SeenSnapshot>, StoreError> {
+        if only.is_some() {
+            return self.root.survey_with(only, SeenSnapshot::of);
+        }
+        let (expected, damage) = match Expected::of(&self.root) {
+            Err(damage @ StoreError::Inventory(..)) => (Expected::default(), Some(damage)),
+            read => (read?, None),
+        };
+        let mut found = expected.survey(&self.root, SeenSnapshot::of)?;
+        found.retain(|(store, _)| !expected.is_dropped(store));
+        if let Some(damage) = damage {
+            // Under its own name, so that it neither passes for a store nor hides one.
+            let name = INVENTORY_FILE.parse().expect("it is a clean name");
+            found.insert(
+                found.partition_point(|(store, _)| *store < name),
+                (name, Err(damage)),
+            );
+        }
+        Ok(found)
     }
 
     /// `None` while the root cannot be read.

@@ -26,6 +26,11 @@ pub enum StoreError {
     NoSuchIndex(StoreName, u64),
     #[error("there are {} stores, so name one as \"store\": {}", .0.len(), first_few(.0))]
     SeveralStores(Vec<StoreName>),
+    #[error(
+        "{0}: the backup should have this store, and has no snapshot of it. Fetch again, or do \
+         without its data: pass --exclude"
+    )]
+    Missing(StoreName),
     /// With the file's path from the root.
     #[error("{0} {1}")]
     Inventory(String, Fault),
@@ -48,6 +53,10 @@ pub enum Defect {
     Meta(MetaError),
     #[error(" is damaged: its meta file says that it has the index {0}")]
     Index(u64),
+    #[error(
+        ", the store's newest, is gone from the backup. Fetch again, or restore with an earlier --at"
+    )]
+    Lost,
     #[error("/{RECORD_FILE} {0}")]
     Record(Fault),
     #[error(" lists {0:?}, which {1}")]
@@ -96,6 +105,7 @@ impl StoreError {
         match self {
             Self::NoStore(_) | Self::SeveralStores(_) => Failure::NoSuchStore,
             Self::NothingYet | Self::Empty(_) | Self::NoSuchIndex(..) => Failure::NoSnapshot,
+            Self::Missing(_) => Failure::MissingStore,
             Self::Broken { .. } | Self::Inventory(_, Fault::Seal(_)) => Failure::Damaged,
             _ => Failure::Io,
         }
@@ -123,7 +133,7 @@ impl StoreError {
             Self::Broken { problem, .. } => match problem {
                 Defect::Directory(fault) | Defect::MetaFile(fault) => Some(fault),
                 Defect::Record(fault) | Defect::Listed(_, fault) => Some(fault),
-                Defect::Meta(_) | Defect::Index(_) => None,
+                Defect::Meta(_) | Defect::Index(_) | Defect::Lost => None,
             },
             _ => None,
         }

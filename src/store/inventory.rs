@@ -27,6 +27,8 @@ pub const INVENTORY_FILE: &str = ".snapgate-backup.json";
 pub struct Inventory {
     /// When a round last ended with the source's newest snapshot of every store.
     pub last_success: Option<Moment>,
+    /// That round's `--exclude`.
+    pub excluded: Vec<StoreName>,
     pub stores: BTreeMap<StoreName, StoreEntry>,
 }
 
@@ -71,7 +73,7 @@ impl Inventory {
         self.stores.entry(store.clone()).or_insert(StoreEntry {
             first_seen: now,
             last_seen: now,
-            joined_later: self.last_success.is_some(),
+            joined_later: self.last_success.is_some() && !store.is_excluded(&self.excluded),
             dropped_at: None,
             newest: None,
             damaged: false,
@@ -84,7 +86,7 @@ impl Inventory {
 impl StoreEntry {
     /// Whether the group is known to have been dropped by `time`, or by now.
     pub fn was_dropped_by(&self, time: Option<Moment>) -> bool {
-        let is_before_time = |dropped| time.is_none_or(|time| dropped <= time);
+        let is_before_time = |dropped| time.is_none_or(|time| dropped < time);
         self.dropped_at.is_some_and(is_before_time)
     }
 

@@ -30,7 +30,7 @@ const SMALL: usize = 100;
 const REUSE: u32 = 10;
 
 /// Snapshots, whole or broken, by store and then oldest first.
-type Surveyed<T> = Vec<(StoreName, Result<T, StoreError>)>;
+pub type Surveyed<T> = Vec<(StoreName, Result<T, StoreError>)>;
 
 /// A store, a tree with stores anywhere in it, or one snapshot directory.
 #[derive(Debug)]
@@ -49,6 +49,10 @@ impl Root {
             search: Mutex::default(),
             rotations: Rotations::default(),
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The root is opened anew each time, since an operator may replace it.
@@ -174,7 +178,10 @@ impl Root {
         };
         let mut surveyed = Vec::new();
         for (name, mut snapshots) in self.rotations.survey(names, open, take) {
-            if snapshots.is_empty() && found.without_snapshot.contains(&name) {
+            // For a moment, the search still counts a store that has just been emptied.
+            let has_node =
+                || only.is_none() && matches!(Node::beside(&name.under(&self.path)), Ok(Some(_)));
+            if snapshots.is_empty() && (found.without_snapshot.contains(&name) || has_node()) {
                 snapshots.push(Err(StoreError::Empty(name.clone())));
             }
             surveyed.extend(snapshots.into_iter().map(|one| (name.clone(), one)));

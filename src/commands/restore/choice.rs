@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::error::RestoreError;
 use crate::{
     commands::backup::{Backup, BackupError},
-    format::{DirName, LogId, StoreName},
-    store::{Snapshot, StoreEntry, StoreError, Summary},
+    format::{DirName, LogId, META_FILE, StoreName},
+    store::{Root, Snapshot, StoreEntry, StoreError, Summary},
     text::Moment,
 };
 
@@ -58,13 +58,13 @@ pub fn choose(
     let mut choice = Choice {
         chosen: Vec::new(),
         left_out: Vec::new(),
-        reached: reached(stores.values().flatten()),
+        reached: reached(stores.values().flatten().chain(&siblings(backup))),
     };
     for (store, candidates) in stores {
         let reason = if store.is_excluded(exclude) {
             Some("it is excluded".into())
         } else {
-            let entry = backup.expected.get(&store);
+            let entry = backup.expected.stores.get(&store);
             entry.and_then(|entry| why_absent(entry, &candidates, at))
         };
         if let Some(reason) = reason {
@@ -85,29 +85,28 @@ pub fn choose(
 /// Oldest first, for each store that the backup has or should have.
 fn candidates(backup: &Backup) -> Result<BTreeMap<StoreName, Vec<Candidate>>, StoreError> {
     let root = &backup.root;
-    let describe = |snapshot: Snapshot| {
-        let taken_at = snapshot.taken_at();
-        let opened = Opened {
-            log_id: snapshot.meta.log_id,
-            lists_files: !snapshot.meta.files.is_empty(),
-            store: snapshot.store,
-            directory: snapshot.directory,
-        };
-        Ok((taken_at, opened))
-    };
     let candidate = |found: Result<(Moment, Opened), StoreError>| Candidate {
         taken_at: match &found {
             Ok((taken_at, _)) => Some(*taken_at),
             Err(StoreError::Broken {
                 store, directory, ..
-            }) => root.store(store).ok().and_then(|it| it.taken_at(directory)),
+            }) => {
+                let recorded = backup
+                    .expected
+                    .stores
+                    .get(store)
+                    .and_then(|it| it.newest.as_ref());
+                let recorded = recorded.filter(|newest| newest.directory == *directory);
+                let own = root.store(store).ok().and_then(|it| it.taken_at(directory));
+                own.or(recorded.map(|newest| newest.taken_at))
+            }
             Err(_) => None,
         },
         opened: found.map(|(_, opened)| opened),
     };
 
     let mut stores = BTreeMap::<_, Vec<_>>::new();
-    for (store, found) in root.survey_with(None, describe)? {
+    for (store, found) in backup.expected.survey(root, describe)? {
         stores.entry(store).or_default().push(candidate(found));
     }
     for incoming in root.contents()?.unpacked {
@@ -116,10 +115,32 @@ fn candidates(backup: &Backup) -> Result<BTreeMap<StoreName, Vec<Candidate>>, St
         let unpacked = || found.map(|(_, found)| candidate(found)).collect();
         stores.entry(store).or_insert_with(unpacked);
     }
-    for store in backup.expected.keys() {
-        stores.entry(store.clone()).or_default();
-    }
     Ok(stores)
+}
+
+/// If BACKUP is one snapshot's directory, the other snapshots of its store.
+fn siblings(backup: &Backup) -> Vec<Candidate> {
+    if !backup.path.join(META_FILE).exists() {
+        return Vec::new();
+    }
+    let store = Root::new(&backup.path.join("..")).ok();
+    let found = store.and_then(|it| it.survey_with(Some(&StoreName::root()), describe).ok());
+    let candidate = |(_, found): (_, Result<(_, Opened), _>)| Candidate {
+        taken_at: None,
+        opened: found.map(|(_, opened)| opened),
+    };
+    found.into_iter().flatten().map(candidate).collect()
+}
+
+fn describe(snapshot: Snapshot) -> Result<(Moment, Opened), StoreError> {
+    let taken_at = snapshot.taken_at();
+    let opened = Opened {
+        log_id: snapshot.meta.log_id,
+        lists_files: !snapshot.meta.files.is_empty(),
+        store: snapshot.store,
+        directory: snapshot.directory,
+    };
+    Ok((taken_at, opened))
 }
 
 fn reached<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> LogId {
@@ -140,11 +161,12 @@ fn why_absent(entry: &StoreEntry, candidates: &[Candidate], at: Option<Moment>) 
     if entry.was_dropped_by(at) {
         let seen = entry.last_seen;
         return Some(format!(
-            "the source has dropped it; --at {seen} or earlier restores it"
+            "the source has dropped it, and last had it at {seen}; see --at"
         ));
     }
     let at = at?;
-    let is_new = entry.joined_after(at) && !candidates.iter().any(|it| it.was_taken_by(at));
+    let is_older = |it: &Candidate| it.taken_at.is_some_and(|taken_at| taken_at <= at);
+    let is_new = entry.joined_after(at) && !candidates.iter().any(is_older);
     is_new.then(|| format!("it was first seen at {}", entry.first_seen))
 }
 
@@ -159,7 +181,7 @@ fn newest_by(
         let store = store.clone();
         return Err(match at.zip(oldest) {
             Some((at, oldest)) => RestoreError::NoneSoOld { store, at, oldest },
-            None => BackupError::Missing(store).into(),
+            None => StoreError::Missing(store).into(),
         });
     };
     let newest = newest.opened?;

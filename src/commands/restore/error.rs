@@ -49,6 +49,12 @@ pub enum RestoreError {
     )]
     OtherBackup(PathBuf),
     #[error(
+        "since the ticket was made the backup has reached {0}, so a member of that cluster would \
+         outrank this node. Make a new ticket for all nodes or, to join that cluster, add this node \
+         as a new member"
+    )]
+    Overtaken(LogId),
+    #[error(
         "{node} is not one of the peers of {store:?}, so it would never join. A node must be \
          spelt as among the peers, its idx included: {peers}"
     )]
@@ -94,7 +100,7 @@ impl RestoreError {
             Self::NoneSoOld { .. } => Failure::NoSnapshot,
             Self::NoFiles(..) => Failure::NoFiles,
             Self::NotAbove(..) => Failure::Clock,
-            Self::OtherBackup(_) => Failure::OtherBackup,
+            Self::OtherBackup(_) | Self::Overtaken(_) => Failure::OtherBackup,
             Self::NotAPeer { .. } | Self::Peers(_) | Self::NoPeers(_) => Failure::Peers,
             Self::InsideBackup => Failure::InsideSource,
             Self::NeedsNode(_) | Self::Names(_) => Failure::StoreNames,

@@ -30,7 +30,7 @@ use crate::{
     },
     store::{
         Root, SnapshotHasher,
-        write::{Dest, Guard, Leftovers, LockedStore, Sealing, WriteError},
+        write::{Dest, Guard, Leftovers, LockedStore, Sealed, Sealing, WriteError},
     },
 };
 
@@ -69,6 +69,15 @@ impl Restore<'_> {
             node.address.get_or_insert(peer);
         }
         let placements = placing::place(plan, &ticket, dest, node)?;
+        if let Some(given) = node.raft_meta
+            && let Some(recorded) = placements.iter().find_map(|it| it.original.raft_meta())
+            && given != AsRef::<Path>::as_ref(&recorded)
+        {
+            self.workers.context.notice(format_args!(
+                "the backed-up node had its raft_meta in {recorded:?}, and not where --raft-meta \
+                 says. Unless this node differs, empty DEST and restore without that flag"
+            ));
+        }
         self.dest
             .check_level(&Vec::from_iter(placements.iter().map(|it| &it.store)))?;
         let (published, pending) = placing::published_and_pending(dest, &placements)?;
@@ -107,6 +116,9 @@ impl Restore<'_> {
             }
             Agreement::Alone(_) => as_begun(plan.ticket(wish)?, self.dest.path()),
         };
+        if !ticket.stands_above(plan.choice.reached) {
+            return Err(RestoreError::Overtaken(plan.choice.reached));
+        }
         Ok((plan, ticket))
     }
 
@@ -153,7 +165,11 @@ impl Restore<'_> {
     ) -> Result<(), RestoreError> {
         for placement in all {
             self.workers.context.check_not_interrupted()?;
-            let _locked = LockedStore::lock(&placement.store_path, Guard::NewNode)?;
+            let locked = LockedStore::lock(&placement.store_path, Guard::NewNode)?;
+            // Another restore may have been here since, and its term must not be lowered.
+            if !placement.is_published()? {
+                take_staging(&locked, placement)?;
+            }
             placement
                 .raft_meta
                 .write(placement.meta.format, ticket.node_term())?;
@@ -161,21 +177,18 @@ impl Restore<'_> {
         // A signal does not stop these.
         for placement in pending {
             let locked = LockedStore::lock(&placement.store_path, Guard::NewNode)?;
-            if !locked
-                .store
-                .directories()
-                .map_err(WriteError::from)?
-                .is_empty()
-            {
-                return Err(WriteError::Occupied(locked.path).into());
-            }
-            locked.publish(
-                locked.sealed_staging(&placement.meta)?,
-                &placement.directory,
-            )?;
+            locked.publish(take_staging(&locked, placement)?, &placement.directory)?;
         }
         Ok(())
     }
+}
+
+/// Fails unless the store has no snapshot, and its staging is still as this restore has sealed it.
+fn take_staging(locked: &LockedStore<'_>, placement: &Placement) -> Result<Sealed, WriteError> {
+    if !locked.store.directories()?.is_empty() {
+        return Err(WriteError::Occupied(locked.path.clone()));
+    }
+    locked.sealed_staging(&placement.meta)
 }
 
 /// A restore that makes its own ticket must, to finish an earlier run, make that run's again. Only

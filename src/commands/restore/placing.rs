@@ -126,7 +126,7 @@ fn local_names(
 
 impl Placement {
     /// Whether an earlier run of this very restore has published it. The term is the ticket's alone.
-    fn is_published(&self) -> Result<bool, WriteError> {
+    pub(super) fn is_published(&self) -> Result<bool, WriteError> {
         let Some(store) = existing_store(&self.store_path)? else {
             return Ok(false);
         };

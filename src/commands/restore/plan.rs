@@ -50,6 +50,18 @@ impl Plan {
         progress: &Progress,
     ) -> Result<Self, RestoreError> {
         let choice = choose(backup, wish.at, wish.exclude)?;
+        for excluded in wish.exclude.chunks(1) {
+            if !choice
+                .left_out
+                .iter()
+                .any(|it| it.store.is_excluded(excluded))
+            {
+                context.notice(format_args!(
+                    "the backup has no store {:?} to exclude",
+                    excluded[0]
+                ));
+            }
+        }
         for chosen in &choice.chosen {
             // A wrong peer should not have to wait for a terabyte to be read.
             chosen.check_peers(wish.peers)?;
@@ -98,7 +110,7 @@ impl Plan {
             exclude: wish.exclude.into(),
             peers: wish.peers.into(),
         };
-        if !ticket.is_in_range() || ticket.log_id().term <= reached.term {
+        if !ticket.is_in_range() || !ticket.stands_above(reached) {
             return Err(RestoreError::NotAbove(reached, now));
         }
         Ok(ticket)

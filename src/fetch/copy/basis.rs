@@ -49,6 +49,9 @@ pub enum Match<'a> {
     Similar(&'a FileName),
 }
 
+/// By the position of the source's file.
+pub type Matches<'a> = HashMap<usize, Match<'a>>;
+
 impl<'a> Match<'a> {
     pub fn name(&self) -> &'a FileName {
         let (Self::Identical(name) | Self::Similar(name)) = self;
@@ -93,7 +96,7 @@ impl<'a> Basis<'a> {
         &self,
         attempt: Attempt<'_>,
         digests: &Digests,
-    ) -> Result<HashMap<usize, Match<'_>>, TransferError> {
+    ) -> Result<Matches<'_>, TransferError> {
         let pairs = self.pair_by_first_span(attempt, digests)?;
         let (open, rest) = (
             |name: &_| Some(self.open_file(name)?.0),
@@ -116,6 +119,13 @@ impl<'a> Basis<'a> {
             .enumerate()
             .filter_map(found)
             .collect())
+    }
+
+    /// Whether `new` has each of its files that has any bytes, unchanged and under the same name.
+    pub(super) fn is_contained_in(&self, new: &RemoteSnapshot, matches: &Matches<'_>) -> bool {
+        let is_kept = |(position, found): &(&usize, &Match<'_>)| matches!(found, Match::Identical(old) if **old == new.files[**position].name);
+        let with_bytes = self.stats.values().filter(|stat| stat.size() > 0);
+        matches.iter().filter(is_kept).count() == with_bytes.count()
     }
 
     fn pair_by_first_span(

@@ -42,8 +42,8 @@ impl Digests {
             if file.recorded.as_deref().is_some_and(|it| *it != hash) {
                 let (directory, name) = (&remote.description.directory, &file.name);
                 let why = format!(
-                    "{directory} lists {name:?}, which is damaged: its bytes are not those that \
-                     were backed up"
+                    "{directory} lists {name:?}, which is damaged: it has changed there since its \
+                     hash was recorded"
                 );
                 return Err(Cause::Broken(why).at(&remote.reader));
             }

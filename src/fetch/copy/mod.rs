@@ -24,7 +24,7 @@ use std::{
 
 pub use attempt::Attempt;
 pub use basis::Basis;
-use basis::Match;
+use basis::{Match, Matches};
 pub use compare::{Comparison, compare};
 use digests::Digests;
 use fill::{Filler, Plan};
@@ -51,6 +51,8 @@ pub struct Copied {
     pub meta: Meta,
     /// One for each file.
     pub hashes: Vec<FileHash>,
+    /// Whether it has every file of the basis, under the same name and with the same bytes.
+    pub contains_basis: bool,
 }
 
 /// Fills `staging` with the files of the attempt's snapshot.
@@ -71,10 +73,16 @@ pub fn copy(
         digests: &digests,
     };
     // On a long link each request that waits for another costs a round trip.
-    let meta = thread::scope(|scope| {
+    let (meta, contains_basis) = thread::scope(|scope| {
         let meta = scope.spawn(|| attempt.meta());
-        copy_files(&mut plan, mirrors)?;
-        meta.join().unwrap_or_else(|panic| resume_unwind(panic))
+        let matches = match basis {
+            Some(basis) => basis.compare(attempt, &digests)?,
+            None => HashMap::new(),
+        };
+        copy_files(&mut plan, &matches, mirrors)?;
+        let meta = meta.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        let contains_basis = basis.is_none_or(|it| it.is_contained_in(attempt.remote, &matches));
+        Ok::<_, TransferError>((meta, contains_basis))
     })?;
     drop(plan);
 
@@ -86,11 +94,19 @@ pub fn copy(
             return Err(Cause::Broken(format!("{directory}{problem}")).at(&attempt.remote.reader));
         }
     }
-    Ok(Copied { meta, hashes })
+    Ok(Copied {
+        meta,
+        hashes,
+        contains_basis,
+    })
 }
 
-fn copy_files(plan: &mut Plan<'_>, mirrors: &[Mirror<'_>]) -> Result<(), TransferError> {
-    let needed = link_or_add_targets(plan)?;
+fn copy_files<'a>(
+    plan: &mut Plan<'a>,
+    matches: &Matches<'a>,
+    mirrors: &[Mirror<'_>],
+) -> Result<(), TransferError> {
+    let needed = link_or_add_targets(plan, matches)?;
     plan.staging.require_space(needed)?;
     for target in plan.targets.values() {
         target.prepare(plan.staging)?;
@@ -111,15 +127,14 @@ fn copy_files(plan: &mut Plan<'_>, mirrors: &[Mirror<'_>]) -> Result<(), Transfe
 
 /// Links the files that the basis has whole, and makes a target of every other. Returns the disk
 /// space that those still need.
-fn link_or_add_targets(plan: &mut Plan<'_>) -> Result<u64, TransferError> {
+fn link_or_add_targets<'a>(
+    plan: &mut Plan<'a>,
+    matches: &Matches<'a>,
+) -> Result<u64, TransferError> {
     let files = &plan.attempt.remote.files;
     let staged = plan
         .staging
         .arrange(files.iter().map(|file| (&file.name, file.mode)))?;
-    let matches = match plan.basis {
-        Some(basis) => basis.compare(plan.attempt, plan.digests)?,
-        None => HashMap::new(),
-    };
     let (mut linked, mut needed) = (HashSet::new(), 0);
     for (position, file) in files.iter().enumerate() {
         let found = matches.get(&position);

@@ -125,8 +125,9 @@ impl RemoteSnapshot {
     }
 
     /// Whether `record` was made of this very snapshot, and not of another member's at its index.
+    /// With no time to go by, an equal meta must do.
     pub fn is_the_original_of(&self, record: &Record) -> bool {
-        self.description.taken_at == Some(record.taken_at)
+        (self.description.taken_at).is_none_or(|time| time == record.taken_at)
             && self.meta_blake3 == record.meta.blake3.to_string()
     }
 

@@ -1,89 +1,129 @@
 //! Keeping a backup's inventory through a round.
 //!
-//! It is written at three moments: before a tree's first snapshot is published, so that a round that
-//! is killed leaves a backup that knows what it lacks; as soon as something is to be spared; and at
-//! the round's end. Each write changes the file as it is then, since two fetches may share a tree.
+//! It is written at three moments: as soon as something is to be spared; before a tree's first
+//! snapshot is published, so that a round that is killed leaves a backup that knows what it lacks;
+//! and at the round's end.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 
 use super::{
     error::FetchError,
+    inventory_file::InventoryFile,
     outcome::{Outcome, Status},
 };
 use crate::{
-    disk::{Stat, Version},
     failure::Failure,
     fetch::context::Context,
-    format::{DirName, StoreName, sealed},
+    format::{DirName, StoreName},
     store::{
-        INVENTORY_FILE, Inventory, NewestSnapshot, Root,
-        write::{Doing, Replacement, WriteError},
+        Inventory, NewestSnapshot,
+        write::{WriteError, existing_store},
     },
     text::Moment,
 };
 
-/// It has only names and times, which whoever may list the backup can see anyway.
-const MODE: u32 = 0o666;
+/// Snapshots to spare, by DEST's name for their store.
+pub type Spares = BTreeMap<StoreName, BTreeSet<DirName>>;
 
-pub struct Books {
-    dest: PathBuf,
-    /// DEST's names for the stores that the sources have.
+pub struct Books<'a> {
+    /// Otherwise DEST is a seed or a node's, and nothing is written.
+    pub is_backup: bool,
+    file: InventoryFile,
+    /// What is spared where nothing is written, for as long as the process runs.
+    unwritten: &'a Mutex<Spares>,
+    /// The inventory's names for the stores that the sources have.
     named: Vec<StoreName>,
     has_announced: Mutex<bool>,
-    /// Each of thousands of jobs asks what is spared.
-    last_read: Mutex<Option<(Version, Arc<Inventory>)>>,
 }
 
-/// What a round knows of the stores that no source has named.
+/// How much of what the sources have a round has asked for, and heard of.
+#[derive(Clone, Copy)]
 pub struct Coverage<'a> {
     pub exclude: &'a [StoreName],
     /// Whether every source has listed all its stores, so that any other has been dropped.
     pub is_total: bool,
+    /// `--index` may ask for an older one.
+    pub wants_newest: bool,
 }
 
-impl Books {
-    /// Starts a damaged inventory afresh. What it spared is unknown, so all that is there is.
-    pub fn open(dest: &Path, named: Vec<StoreName>, context: &Context) -> Result<Self, WriteError> {
-        let books = Self {
-            dest: dest.into(),
-            named,
+impl<'a> Books<'a> {
+    /// `stores` are DEST's names for those that the sources have.
+    pub fn new<'s>(
+        file: InventoryFile,
+        is_backup: bool,
+        unwritten: &'a Mutex<Spares>,
+        stores: impl Iterator<Item = &'s StoreName>,
+    ) -> Self {
+        Self {
+            named: stores.map(|store| file.name_of(store)).collect(),
+            is_backup,
+            file,
+            unwritten,
             has_announced: Mutex::new(false),
-            last_read: Mutex::new(None),
-        };
-        match books.read() {
-            Err(damage) if damage.code() == Failure::Damaged => {
-                context.notice(format_args!(
-                    "{damage}; writing it afresh. --keep spares the snapshots that are there now"
-                ));
-                let (root, mut inventory) = (books.root()?, Inventory::default());
-                for store in books.own_stores()? {
-                    let held = root.store(&store)?.directories()?;
-                    let entry = inventory.entry(&store, Moment::now());
-                    entry.repaired_at = Some(entry.first_seen);
-                    entry.spared.extend(held);
-                }
-                let new = Replacement::begin(&books.path(), MODE)?;
-                new.finish(|file| sealed::write(file, &inventory))?;
-            }
-            read => drop(read?),
         }
-        Ok(books)
+    }
+
+    /// Fails unless the round may go ahead. An inventory that is damaged or lost is started afresh.
+    pub fn open(&self, context: &Context) -> Result<(), WriteError> {
+        if !self.is_backup {
+            return Ok(());
+        }
+        let is_damaged = match self.file.read() {
+            Ok(_) if !self.file.exists() => false,
+            Ok(inventory) => return self.check_level(&inventory),
+            Err(damage) if damage.code() == Failure::Damaged => {
+                context.notice(format_args!("{damage}; writing it afresh"));
+                true
+            }
+            Err(error) => return Err(error),
+        };
+        let (now, mut inventory) = (Moment::now(), Inventory::default());
+        for name in self.file.stores_on_disk(&[])? {
+            let Some(store) = existing_store(&name.under(&self.file.top))? else {
+                continue;
+            };
+            let mut held = store.directories()?;
+            if !is_damaged {
+                // A first round that was killed has one snapshot, and 0.1.0's have no records.
+                held.pop();
+                held.retain(|directory| store.record(directory).is_some());
+            }
+            if !held.is_empty() {
+                let entry = inventory.entry(&name, now);
+                entry.repaired_at = is_damaged.then_some(now);
+                entry.spared.extend(held);
+            }
+        }
+        if is_damaged || !inventory.stores.is_empty() {
+            context.notice(
+                "it is not known what --keep was to spare, so it spares the older snapshots",
+            );
+            self.file.overwrite(&inventory)?;
+        }
+        Ok(())
+    }
+
+    fn check_level(&self, inventory: &Inventory) -> Result<(), WriteError> {
+        let root = StoreName::root();
+        if self.named == [root.clone()]
+            && !inventory.stores.is_empty()
+            && !inventory.stores.contains_key(&root)
+        {
+            return Err(WriteError::TopOfATree);
+        }
+        Ok(())
     }
 
     /// Call it before a snapshot is published.
     pub fn announce(&self) -> Result<(), WriteError> {
         let mut has_announced = self.has_announced.lock();
         // A lone store cannot be half a backup, and must hold nothing before its first snapshot.
-        if !*has_announced && self.named.len() > 1 {
-            let (now, known) = (Moment::now(), self.read()?);
+        if self.is_backup && !*has_announced && self.named.len() > 1 {
+            let (now, known) = (Moment::now(), self.file.read()?);
             if !self.named.iter().all(|it| known.stores.contains_key(it)) {
-                self.change(|inventory| {
+                self.file.change(|inventory| {
                     for store in &self.named {
                         inventory.entry(store, now);
                     }
@@ -94,23 +134,43 @@ impl Books {
         Ok(())
     }
 
+    /// A fetch that makes no backup still leaves alone what one has spared.
     pub fn spared(&self, store: &StoreName) -> Result<BTreeSet<DirName>, WriteError> {
-        let inventory = self.read()?;
-        let entry = inventory.stores.get(store);
-        Ok(entry.map(|it| it.spared.clone()).unwrap_or_default())
+        let mut spared = self
+            .unwritten
+            .lock()
+            .get(store)
+            .cloned()
+            .unwrap_or_default();
+        match self.file.read() {
+            Ok(inventory) => {
+                let entry = inventory.stores.get(&self.file.name_of(store));
+                spared.extend(entry.iter().flat_map(|it| it.spared.iter().cloned()));
+            }
+            Err(error) if self.is_backup => return Err(error),
+            Err(_) => {}
+        }
+        Ok(spared)
     }
 
-    /// Returns whether any of `snapshots` was not spared before.
-    pub fn spare(&self, store: &StoreName, snapshots: &[DirName]) -> Result<bool, WriteError> {
-        let spared = self.spared(store)?;
-        let is_news = !snapshots.iter().all(|it| spared.contains(it));
-        if is_news {
-            self.change(|inventory| {
-                let entry = inventory.entry(store, Moment::now());
-                entry.spared.extend(snapshots.iter().cloned());
+    pub fn spare(&self, spares: Spares) -> Result<(), WriteError> {
+        if !self.is_backup {
+            for (store, snapshots) in spares {
+                self.unwritten
+                    .lock()
+                    .entry(store)
+                    .or_default()
+                    .extend(snapshots);
+            }
+        } else if !spares.is_empty() {
+            self.file.change(|inventory| {
+                for (store, snapshots) in spares {
+                    let entry = inventory.entry(&self.file.name_of(&store), Moment::now());
+                    entry.spared.extend(snapshots);
+                }
             })?;
         }
-        Ok(is_news)
+        Ok(())
     }
 
     /// Enters the round's `outcomes`, one for each named store. Returns those of the stores that
@@ -121,23 +181,31 @@ impl Books {
         coverage: Coverage<'_>,
     ) -> Result<Vec<Outcome>, WriteError> {
         // A round that came to nothing may have been pointed at the wrong cluster.
-        if outcomes
-            .iter()
-            .all(|it| it.snapshot.is_none() && !it.found_damage())
-        {
+        let came_to_nothing = |it: &Outcome| it.snapshot.is_none() && !it.found_damage();
+        if !self.is_backup || outcomes.iter().all(came_to_nothing) {
             return Ok(Vec::new());
         }
-        let (now, held) = (Moment::now(), self.own_stores()?);
-        self.change(|inventory| {
+        let (now, held) = (Moment::now(), self.file.stores_on_disk(&self.named)?);
+        self.file.change(|inventory| {
             for (store, outcome) in self.named.iter().zip(outcomes) {
                 self.enter(inventory, store, outcome, now);
             }
-            if !outcomes.iter().all(|it| it.status.is_current()) {
+            let is_a_stranger = outcomes
+                .iter()
+                .any(|it| it.code == Some(Failure::OtherCluster));
+            if !self.file.dest.is_root()
+                || is_a_stranger
+                || !outcomes.iter().any(|it| it.status.is_current())
+            {
                 return Vec::new();
             }
-            let others = self.enter_others(inventory, &held, coverage, now);
-            if others.iter().all(|it| it.status == Status::Dropped) {
+            let others = self.enter_others(inventory, &held, outcomes, coverage, now);
+            if coverage.wants_newest
+                && outcomes.iter().all(|it| it.status.is_current())
+                && others.iter().all(|it| it.status == Status::Dropped)
+            {
                 inventory.last_success = Some(now);
+                inventory.excluded = coverage.exclude.into();
             }
             others
         })
@@ -158,7 +226,7 @@ impl Books {
             entry.repaired_at = Some(now);
         }
         // Deleting a spared snapshot is how it is let go.
-        let path = store.under(&self.dest);
+        let path = store.under(&self.file.top);
         entry.spared.retain(|it| path.join(it).exists());
     }
 
@@ -167,6 +235,7 @@ impl Books {
         &self,
         inventory: &mut Inventory,
         held: &BTreeSet<StoreName>,
+        outcomes: &[Outcome],
         coverage: Coverage<'_>,
         now: Moment,
     ) -> Vec<Outcome> {
@@ -175,10 +244,14 @@ impl Books {
             .chain(inventory.stores.keys())
             .cloned()
             .collect();
-        for store in &self.named {
+        for (store, outcome) in self.named.iter().zip(outcomes) {
             others.remove(store);
+            // It may be a directory that the gateway cannot look into.
+            if outcome.code == Some(Failure::BrokenSource) {
+                others.retain(|other| !other.is_within(store));
+            }
         }
-        let mut outcomes = Vec::new();
+        let mut reports = Vec::new();
         for store in others {
             let (is_held, is_excluded) =
                 (held.contains(&store), store.is_excluded(coverage.exclude));
@@ -188,53 +261,21 @@ impl Books {
             } else if is_excluded {
                 // It stays as it is.
             } else if !coverage.is_total && entry.dropped_at.is_none() {
-                outcomes.push(Outcome::failed(&store, &FetchError::Unlisted));
+                reports.push(Outcome::failed(&store, &FetchError::Unlisted));
             } else {
                 let since = *entry.dropped_at.get_or_insert(now);
+                // A group of its name that comes later is another one.
+                let snapshots = existing_store(&store.under(&self.file.top)).ok().flatten();
+                entry.spared = snapshots
+                    .and_then(|it| it.directories().ok())
+                    .into_iter()
+                    .flatten()
+                    .collect();
                 let reason = format!("no source has had it since {since}; its snapshots stay");
-                outcomes
+                reports
                     .extend(is_held.then(|| Outcome::new(&store, Status::Dropped).because(reason)));
             }
         }
-        outcomes
-    }
-
-    /// The stores that have a snapshot, but for those of another backup inside this one.
-    fn own_stores(&self) -> Result<BTreeSet<StoreName>, WriteError> {
-        let mut stores = self.root()?.contents()?.stores;
-        let is_a_backup =
-            |top: StoreName| !top.is_root() && top.under(&self.dest).join(INVENTORY_FILE).exists();
-        stores.retain(|store| !store.ancestors().any(is_a_backup));
-        Ok(stores)
-    }
-
-    fn read(&self) -> Result<Arc<Inventory>, WriteError> {
-        let mut last_read = self.last_read.lock();
-        let Ok(version) = Stat::at(rustix::fs::CWD, self.path()).map(|it| it.version()) else {
-            return Ok(Arc::default());
-        };
-        if let Some((_, inventory)) = last_read.as_ref().filter(|it| it.0 == version) {
-            return Ok(inventory.clone());
-        }
-        let inventory = Inventory::read(&self.dest, &StoreName::root())?;
-        let inventory = Arc::new(inventory.unwrap_or_default());
-        *last_read = Some((version, inventory.clone()));
-        Ok(inventory)
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> Result<T, WriteError> {
-        let new = Replacement::begin(&self.path(), MODE)?;
-        let mut inventory = Inventory::read(&self.dest, &StoreName::root())?.unwrap_or_default();
-        let outcome = change(&mut inventory);
-        new.finish(|file| sealed::write(file, &inventory))?;
-        Ok(outcome)
-    }
-
-    fn root(&self) -> Result<Root, WriteError> {
-        Root::new(&self.dest).doing("read", &self.dest)
-    }
-
-    fn path(&self) -> PathBuf {
-        self.dest.join(INVENTORY_FILE)
+        reports
     }
 }

@@ -75,10 +75,8 @@ impl Broken {
         };
         let has_sound_meta = matches!(problem, Some(Defect::Record(_) | Defect::Listed(..)));
         let opened = store.open_unrecorded(&directory).ok();
-        let description = opened.filter(|_| has_sound_meta).map(|it| Description {
-            taken_at: store.taken_at(&directory),
-            ..Description::of_meta(it.store, it.directory, &it.meta)
-        });
+        let description = (opened.filter(|_| has_sound_meta))
+            .map(|it| Description::of_meta(it.store, it.directory, &it.meta));
         Self {
             why: error.to_string(),
             code: error.code(),

@@ -54,22 +54,15 @@ impl Job {
             return Ok(Outcome::occupied(&self.name));
         }
         options.guard().check(&self.path)?;
-        let ranked = Offers::rank(self.offers.clone(), options.other_history);
-        if let Ok(Some(offers)) = &ranked {
-            self.name = offers.first().snapshot.store.clone();
-        }
+        let offers = std::mem::take(&mut self.offers);
+        let Some(offers) = Offers::rank(offers, options.other_history)? else {
+            return self.without_an_offer(options);
+        };
+        self.name = offers.first().snapshot.store.clone();
         let target = Target {
             shared,
             name: &self.name,
             local_name: &self.local_name,
-        };
-        let offers = match ranked {
-            Ok(Some(offers)) => offers,
-            Ok(None) => return self.without_an_offer(options),
-            Err(refusal) => {
-                self.spare_if_any_source_changed_history(target)?;
-                return Err(refusal.into());
-            }
         };
         for fault in &self.faults {
             context.notice(format_args!("{fault}; going on without it"));
@@ -89,7 +82,6 @@ impl Job {
         }
         let locked = LockedStore::lock(&self.path, options.guard())?;
         let holdings = Holdings::of(&locked.store)?;
-        target.spare_if_history_changed(&locked.store, &holdings, offered)?;
         let verdict = refusal::judge(offered, &holdings, &self.path, options, &shared.hosts)?;
         let mut update = Update {
             target,
@@ -98,23 +90,18 @@ impl Job {
             offers,
         };
         let (status, held) = match verdict {
-            Verdict::Copy => update.install_and_catch_up(&holdings, None)?,
+            Verdict::Copy => {
+                if let Some(broken) = &holdings.broken {
+                    target.notice(format_args!("{}; the source has a newer one", broken.why));
+                }
+                update.install_and_catch_up(&holdings, None)?
+            }
             Verdict::Mend(broken) => update.mend(&holdings, &broken.directory, &broken.why)?,
             Verdict::UpToDate(held) => update.confirm(&holdings, held)?,
             Verdict::Ahead(held) => update.keep(held)?,
         };
         update.locked.leftovers.remove_staging()?;
         Ok(Outcome::new(&self.name, status).holding(&self.path, &held))
-    }
-
-    /// By the time that the sources agree again, the one that was wiped may have passed the backup.
-    fn spare_if_any_source_changed_history(&self, target: Target<'_>) -> Result<(), FetchError> {
-        let Some(store) = existing_store(&self.path)? else {
-            return Ok(());
-        };
-        let holdings = Holdings::of(&store)?;
-        let mut offered = self.offers.iter().map(|offer| &offer.snapshot);
-        offered.try_for_each(|it| target.spare_if_history_changed(&store, &holdings, it))
     }
 
     /// A new member gets a group that has no snapshot from the leader's log. A backup lacks it.

@@ -2,7 +2,7 @@
 //!
 //! The times come from the inventory, so they outlast a failed round and a run from cron.
 
-use std::{io::Write, path::Path};
+use std::{fs::Permissions, io::Write, os::unix::fs::PermissionsExt, path::Path};
 
 use prometheus::{Gauge, GaugeVec, Opts, Registry, TextEncoder};
 
@@ -26,7 +26,11 @@ pub fn write_metrics(file: &Path, dest: &Path, report: &Report) -> Result<(), Wr
     let backup = absolute.components().as_path().to_string_lossy();
     let text = render(&backup, &inventory.unwrap_or_default(), report);
     let text = text.expect("the metrics' names are valid");
-    Replacement::begin(file, MODE)?.finish(|mut file| file.write_all(text.as_bytes()))
+    Replacement::begin(file, MODE)?.finish(|mut file| {
+        // Whatever the umask, where the filesystem has modes at all.
+        let _ = file.set_permissions(Permissions::from_mode(MODE));
+        file.write_all(text.as_bytes())
+    })
 }
 
 fn render(backup: &str, inventory: &Inventory, report: &Report) -> prometheus::Result<String> {
@@ -62,6 +66,16 @@ fn render(backup: &str, inventory: &Inventory, report: &Report) -> prometheus::R
         "damaged",
         "Whether a store's newest snapshot is damaged, and could not be mended.",
         f64::from(is_damaged),
+    )?;
+    let last_drop = inventory
+        .stores
+        .values()
+        .filter_map(|it| it.dropped_at)
+        .max();
+    set(
+        "last_drop_timestamp_seconds",
+        "When the sources were last found to have dropped a store; 0 if they have dropped none.",
+        last_drop.map_or(0.0, seconds),
     )?;
     let index = by_store(
         "snapshot_index",

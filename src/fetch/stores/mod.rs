@@ -3,12 +3,14 @@
 //! `round` asks the sources what they have (`catalog`), fits their names into DEST (`names`), and
 //! runs a `job` for each store. A job takes its decisions from three modules that touch neither
 //! disk nor network, and so are tested as tables: `offers`, `refusal` and `retention`. It carries them
-//! out in `update` and `target`. In a backup, `books` keeps the inventory.
+//! out in `update` and `target`. In a backup, `books` keeps the inventory, and `sparing` tells it
+//! what `--keep` must leave.
 
 mod books;
 mod catalog;
 mod error;
 mod holdings;
+mod inventory_file;
 mod job;
 mod metrics;
 mod names;
@@ -17,6 +19,7 @@ mod outcome;
 mod refusal;
 mod retention;
 mod round;
+mod sparing;
 mod target;
 mod update;
 

@@ -38,7 +38,9 @@ pub enum Refusal {
         "{0}. A node would load it in place of the source's snapshot. Move it out of the store \
          and fetch again"
     )]
-    Incomplete(String, Failure),
+    Incomplete(String),
+    #[error("{0}")]
+    LaterVersion(String),
     #[error(
         "the store already has {0}, which a node or a restore would take in place of index {1}. \
          Fetch into an empty store"
@@ -89,14 +91,18 @@ pub enum Refusal {
 
 impl Refusal {
     pub fn incomplete(broken: &Broken) -> Self {
-        Self::Incomplete(broken.why.clone(), broken.code)
+        match broken.code {
+            Failure::LaterVersion => Self::LaterVersion(broken.why.clone()),
+            _ => Self::Incomplete(broken.why.clone()),
+        }
     }
 
     pub fn code(&self) -> Failure {
         match self {
             Self::Voter { .. } | Self::Unresolved { .. } => Failure::Voter,
             Self::NoFiles(_) => Failure::NoFiles,
-            Self::Incomplete(_, code) => *code,
+            Self::Incomplete(_) => Failure::Damaged,
+            Self::LaterVersion(_) => Failure::LaterVersion,
             Self::Strangers(_) | Self::TwoClusters(..) => Failure::OtherCluster,
             Self::Diverged { .. } | Self::TwoHistories(..) => Failure::OtherHistory,
             Self::Occupied(_) | Self::NotNewest(..) => Failure::Occupied,

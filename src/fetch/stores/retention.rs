@@ -44,6 +44,8 @@ pub fn surplus(snapshots: &[Candidate], keep: usize) -> Vec<&DirName> {
     surplus.map(|it| &it.directory).collect()
 }
 
+pub const WENT_BACK: &str = "has gone back to a lower index";
+
 /// How a source that has `offered` has left the history in which it had `held`, if it has. Its later
 /// snapshots then do not supersede that one, whatever their indexes.
 pub fn change_of_history(held: &Description, offered: &Description) -> Option<&'static str> {
@@ -60,7 +62,7 @@ pub fn change_of_history(held: &Description, offered: &Description) -> Option<&'
     } else if era_of(theirs) > era_of(ours) {
         Some("has been restored")
     } else if theirs < ours && !is_older {
-        Some("has gone back to a lower index")
+        Some(WENT_BACK)
     } else {
         None
     }

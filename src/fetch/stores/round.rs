@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, thread};
 use parking_lot::Mutex;
 
 use super::{
-    books::{Books, Coverage},
+    books::{Books, Coverage, Spares},
     catalog::{self, Catalog, Gathered},
     error::FetchError,
+    inventory_file::InventoryFile,
     job::{Job, is_ready_for_its_node},
     names::{Names, Naming},
     offers::Offer,
     outcome::{Outcome, Report, Status},
     refusal::Refusal,
+    sparing::Sparing,
     target::{Checks, Shared},
 };
 use crate::{
@@ -37,14 +39,14 @@ pub struct Fetch {
     options: Options,
     workers: Workers,
     checks: Checks,
+    spared: Mutex<Spares>,
 }
 
 /// What a round will do.
-struct Plan {
+struct Plan<'a> {
     jobs: Vec<Job>,
-    /// `None` unless DEST is a backup.
-    books: Option<Books>,
-    all_answered: bool,
+    books: Books<'a>,
+    coverage: Coverage<'a>,
 }
 
 /// Gives the sources as they are now: the addresses behind a name come and go.
@@ -58,6 +60,7 @@ impl Fetch {
             options,
             workers,
             checks: Checks::default(),
+            spared: Mutex::default(),
         }
     }
 
@@ -66,7 +69,7 @@ impl Fetch {
     pub fn round(&self, sources: &Sources<'_>, finished: impl Fn(&Outcome) + Sync) -> Report {
         let name = self.options.store.clone().unwrap_or_else(StoreName::root);
         let outcome = match self.plan(sources) {
-            Ok(Some(plan)) => return Report::of_stores(self.carry_out(plan, finished)),
+            Ok(Some(plan)) => return self.carry_out(plan, finished),
             Ok(None) => Outcome::occupied(&name),
             Err(error) if self.excuses(&error) => {
                 Outcome::new(&name, Status::Skipped).because(error)
@@ -92,7 +95,7 @@ impl Fetch {
     }
 
     /// `None` if `--if-empty` finds nothing to do.
-    fn plan(&self, sources: &Sources<'_>) -> Result<Option<Plan>, FetchError> {
+    fn plan(&self, sources: &Sources<'_>) -> Result<Option<Plan<'_>>, FetchError> {
         let (options, dest) = (&self.options, self.dest.path());
         let is_tree = options.store.is_none();
         if options.if_empty && (is_ready_for_its_node(dest)? || (is_tree && holds_a_node(dest)?)) {
@@ -106,7 +109,12 @@ impl Fetch {
         let Gathered {
             catalogs,
             all_answered,
-        } = catalog::gather(sources, options, self.context())?;
+        } = match catalog::gather(sources, options, self.context()) {
+            Err(nothing @ FetchError::NoSnapshot(_)) => {
+                return Err(self.spare_all().err().unwrap_or(nothing));
+            }
+            gathered => gathered?,
+        };
         let names = if is_tree {
             self.check_outside(&catalogs)?;
             self.note_unused_exclusions(&catalogs);
@@ -125,41 +133,82 @@ impl Fetch {
             return Err(FetchError::AllExcluded);
         }
         self.dest.check_level(&Vec::from_iter(jobs.keys()))?;
-        let is_backup = !options.is_seeding() && !is_a_nodes(dest, &jobs)?;
-        let books = || Books::open(dest, jobs.keys().cloned().collect(), self.context());
+        let books = self.open_books(&Vec::from_iter(jobs.keys().cloned()))?;
+        let mut sparing = Sparing::new(&books, self.context(), options.other_history);
+        // `--index` asks for an old snapshot on purpose, and a store that is broken may have any.
+        for job in jobs
+            .values()
+            .filter(|it| !it.offers.is_empty() || (it.faults.is_empty() && options.index.is_none()))
+        {
+            let offered: Vec<_> = job.offers.iter().map(|it| &it.snapshot).collect();
+            sparing.consider(&job.local_name, &job.path, &offered)?;
+        }
+        sparing.finish()?;
+
+        let mut offered = catalogs.iter().flat_map(Catalog::whole);
+        let coverage = Coverage {
+            exclude: &options.exclude,
+            is_total: all_answered && is_tree,
+            wants_newest: (options.index)
+                .is_none_or(|index| offered.all(|it| it.directory.index() <= index)),
+        };
+        let jobs = jobs.into_values().collect();
         Ok(Some(Plan {
-            books: is_backup.then(books).transpose()?,
-            jobs: jobs.into_values().collect(),
-            all_answered,
+            jobs,
+            books,
+            coverage,
         }))
     }
 
-    fn carry_out(&self, plan: Plan, finished: impl Fn(&Outcome) + Sync) -> Vec<Outcome> {
-        let mut outcomes = self.run(plan.jobs, plan.books.as_ref(), &finished);
-        if let Some(books) = plan.books {
-            let coverage = Coverage {
-                exclude: &self.options.exclude,
-                is_total: plan.all_answered && self.options.store.is_none(),
-            };
-            let others = books.close(&outcomes, coverage);
-            let failed = |error| {
-                vec![Outcome::failed(
-                    &StoreName::root(),
-                    &FetchError::from(error),
-                )]
-            };
-            let others = others.unwrap_or_else(failed);
-            others.iter().for_each(finished);
-            outcomes.extend(others);
+    fn open_books(&self, stores: &[StoreName]) -> Result<Books<'_>, WriteError> {
+        let (dest, file) = (self.dest.path(), InventoryFile::covering(self.dest.path()));
+        // In what is known to be a backup, a node counts only beside the stores that we write.
+        let mut is_backup = !self.options.is_seeding() && (file.exists() || !holds_a_node(dest)?);
+        for store in stores {
+            is_backup = is_backup && !matches!(Node::beside(&store.under(dest)), Ok(Some(_)));
         }
-        outcomes
+        let books = Books::new(file, is_backup, &self.spared, stores.iter());
+        books.open(self.context())?;
+        Ok(books)
+    }
+
+    /// Sources that had snapshots and have none have been wiped, and their first may be a higher one.
+    fn spare_all(&self) -> Result<(), FetchError> {
+        let (dest, options) = (self.dest.path(), &self.options);
+        let Some(root) = Root::new(dest).ok().filter(|_| !options.is_seeding()) else {
+            return Ok(());
+        };
+        let stores = Vec::from_iter(root.contents()?.stores);
+        let books = self.open_books(&stores)?;
+        let mut sparing = Sparing::new(&books, self.context(), options.other_history);
+        for store in &stores {
+            sparing.consider(store, &store.under(dest), &[])?;
+        }
+        Ok(sparing.finish()?)
+    }
+
+    fn carry_out(&self, plan: Plan<'_>, finished: impl Fn(&Outcome) + Sync) -> Report {
+        let mut stores = self.run(plan.jobs, &plan.books, &finished);
+        let others = plan.books.close(&stores, plan.coverage);
+        let (others, failure) = match others {
+            Ok(others) => (others, None),
+            Err(error) => (Vec::new(), Some(FetchError::from(error))),
+        };
+        others.iter().for_each(finished);
+        stores.extend(others);
+        let mut report = Report::of_stores(stores);
+        if let Some(error) = failure {
+            self.context().notice(&error);
+            report.fail(&error);
+        }
+        report
     }
 
     /// Runs a few jobs at a time, and keeps their order.
     fn run(
         &self,
         jobs: Vec<Job>,
-        books: Option<&Books>,
+        books: &Books<'_>,
         finished: impl Fn(&Outcome) + Sync,
     ) -> Vec<Outcome> {
         let shared = Shared {
@@ -248,12 +297,6 @@ impl Fetch {
 /// A node that restarts must not depend on a peer, even if one of its groups has no snapshot.
 fn holds_a_node(tree: &Path) -> Result<bool, WriteError> {
     Root::new(tree).map_or(Ok(false), |root| root.holds_a_node())
-}
-
-/// Whether DEST is a node's store, or a tree in which any group has a node.
-fn is_a_nodes(dest: &Path, jobs: &BTreeMap<StoreName, Job>) -> Result<bool, WriteError> {
-    let is_store = jobs.contains_key(&StoreName::root());
-    Ok((is_store && Node::beside(dest)?.is_some()) || holds_a_node(dest)?)
 }
 
 fn all_into_dest(catalog: &Catalog) -> Names {

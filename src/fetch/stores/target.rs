@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     fmt,
+    path::Path,
     time::{Duration, SystemTime},
 };
 
@@ -11,9 +12,8 @@ use parking_lot::Mutex;
 use super::{
     books::Books,
     error::FetchError,
-    holdings::Holdings,
-    refusal::share_a_peer,
     retention::{self, Candidate, Condition},
+    sparing::Sparing,
 };
 use crate::{
     api::Description,
@@ -21,7 +21,7 @@ use crate::{
     fetch::{context::Context, copy::Workers, options::Options, progress::Progress},
     format::{DirName, META_FILE, StoreName},
     store::{
-        Snapshot, Store,
+        Snapshot,
         write::{Hosts, LockedStore, WriteError},
     },
 };
@@ -36,8 +36,7 @@ pub struct Shared<'a> {
     pub workers: &'a Workers,
     pub progress: &'a Progress,
     pub hosts: Hosts,
-    /// `None` unless DEST is a backup.
-    pub books: Option<&'a Books>,
+    pub books: &'a Books<'a>,
     pub checks: &'a Checks,
 }
 
@@ -68,30 +67,21 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Call it before `offered` is judged: a source that is refused today passes the backup's index
-    /// later, and by then nothing shows that it has other data.
+    /// For a snapshot that has been opened, which need not be the one that was offered.
     pub fn spare_if_history_changed(
         &self,
-        store: &Store,
-        holdings: &Holdings,
-        offered: &Description,
-    ) -> Result<(), FetchError> {
-        let (Some(books), Some(held)) = (self.shared.books, holdings.latest()) else {
-            return Ok(());
-        };
-        // A wrong URL is refused for as long as it is wrong, and is no reason to keep anything.
-        let is_accepted = self.shared.options.other_history || share_a_peer(offered, held);
-        let change = retention::change_of_history(held, offered).filter(|_| is_accepted);
-        if let Some(change) = change
-            && books.spare(self.local_name, &store.directories()?)?
-        {
-            self.notice(format_args!(
-                "the source {change}, so --keep will spare {} and what is older. Delete them by \
-                 hand when they are not needed",
-                held.directory
-            ));
-        }
-        Ok(())
+        store: &Path,
+        opened: &Description,
+    ) -> Result<(), WriteError> {
+        let Shared {
+            books,
+            context,
+            options,
+            ..
+        } = self.shared;
+        let mut sparing = Sparing::new(books, context, options.other_history);
+        sparing.consider(self.local_name, store, &[opened])?;
+        sparing.finish()
     }
 
     /// Deletes what `--keep` does not cover. The newest snapshot must be known to be good.
@@ -104,8 +94,7 @@ impl Target<'_> {
         if directories.len() <= keep as usize {
             return Ok(());
         }
-        let spared = self.shared.books.map(|it| it.spared(self.local_name));
-        let spared = spared.transpose()?.unwrap_or_default();
+        let spared = self.shared.books.spared(self.local_name)?;
         let candidate = |directory: DirName| {
             let is_young = |span| store.taken_at(&directory).is_none_or(|it| it.age() < span);
             Candidate {

@@ -121,7 +121,7 @@ impl Update<'_> {
         if snapshot.record.is_some()
             && let Some(why) = self.check_against_record(&snapshot)?
         {
-            return Err(Refusal::Incomplete(why, Failure::Damaged).into());
+            return Err(Refusal::Incomplete(why).into());
         }
         Ok((Status::Ahead, held.clone()))
     }
@@ -151,7 +151,7 @@ impl Update<'_> {
         held: &mut Held,
     ) -> Result<Option<String>, FetchError> {
         let (shared, directory) = (self.shared(), snapshot.directory.clone());
-        if shared.books.is_none() && !self.is_check_due(&directory) {
+        if !shared.books.is_backup && !self.is_check_due(&directory) {
             return Ok(None);
         }
         let Offer {
@@ -170,7 +170,7 @@ impl Update<'_> {
             }
         };
         snapshot.check_application_checksums()?;
-        if shared.books.is_some() {
+        if shared.books.is_backup {
             let taken_at = remote.description.taken_at.unwrap_or(snapshot.taken_at());
             let record = record_of(&remote, &snapshot.meta, hashes, taken_at);
             self.locked.record(&snapshot.summarize()?, &record)?;
@@ -238,8 +238,9 @@ impl Update<'_> {
         })?;
         // It need not be the snapshot that was offered, so it may yet be refused.
         let opened = &remote.description;
-        self.target
-            .spare_if_history_changed(&locked.store, holdings, opened)?;
+        if opened.log_id() != snapshot.log_id() {
+            self.target.spare_if_history_changed(&locked.path, opened)?;
+        }
         refusal::judge(opened, holdings, &locked.path, options, hosts)?;
         retry.opened(&**source, &remote);
         // `remote.files` has all that is needed of that table, in a fraction of the memory.
@@ -306,12 +307,18 @@ impl Update<'_> {
         &self,
         staging: Staging,
         remote: &RemoteSnapshot,
-        Copied { meta, hashes }: Copied,
+        Copied {
+            meta,
+            hashes,
+            contains_basis,
+        }: Copied,
         taken_at: Moment,
         holdings: &Holdings,
     ) -> Result<(), FetchError> {
         let books = self.shared().books;
-        let record = books.map(|_| record_of(remote, &meta, hashes, taken_at));
+        let record = books
+            .is_backup
+            .then(|| record_of(remote, &meta, hashes, taken_at));
         let mode = record_mode(remote.meta_mode, remote.files.iter().map(|it| it.mode));
         let sealed = staging.seal(Sealing {
             meta: &meta,
@@ -319,17 +326,39 @@ impl Update<'_> {
             taken_at: Some(taken_at),
             record: record.as_ref().map(|record| (record, mode)),
         })?;
-        if let Some(books) = books {
-            books.announce()?;
-        }
+        books.announce()?;
         if self.seeds_braft(&remote.description) {
             self.raise_term(remote)?;
         }
         let directory = &remote.description.directory;
-        if holdings.highest() == Some(directory) {
-            return Ok(self.locked.replace(sealed, directory)?);
+        if holdings.highest() != Some(directory) {
+            return Ok(self.locked.publish(sealed, directory)?);
         }
-        Ok(self.locked.publish(sealed, directory)?)
+        let is_in_doubt =
+            record.is_some_and(|new| !self.loses_nothing(directory, &new, contains_basis));
+        let aside = is_in_doubt.then(|| self.locked.leftovers.aside(directory));
+        self.locked.replace(sealed, directory, aside.as_deref())?;
+        if let Some(aside) = aside {
+            self.target.notice(format_args!(
+                "nothing proves that the source's {directory} is the better one, so the backup's \
+                 is kept as {}. Delete that when it is not needed",
+                aside.display()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether the snapshot that has the `new` record is what the old one of its name was, or has all
+    /// that is left of that.
+    fn loses_nothing(&self, directory: &DirName, new: &Record, contains_its_files: bool) -> bool {
+        let store = &self.locked.store;
+        if let Some(old) = store.record(directory) {
+            return (old.meta, &old.files) == (new.meta, &new.files);
+        }
+        let old_meta = store
+            .open_unrecorded(directory)
+            .map(|it| Recorded::of_meta(&it.meta));
+        contains_its_files && old_meta.ok().is_none_or(|old| old == new.meta)
     }
 
     fn seeds_braft(&self, seed: &Description) -> bool {

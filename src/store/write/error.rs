@@ -100,6 +100,11 @@ pub enum WriteError {
     )]
     AboveTheStore,
     #[error(
+        "DEST is the top of a backup of several stores, and one store would land beside them. Give \
+         that store's own directory in it, or fetch the whole tree"
+    )]
+    TopOfATree,
+    #[error(
         "{:?} is no place for the node's raft_meta: {}. Give --raft-meta a name such as raft_meta \
          or meta-data, or an absolute path",
         .0.display().to_string(), .1
@@ -120,7 +125,9 @@ impl WriteError {
             }
             Self::Io { .. } => Failure::Io,
             Self::Locked(_) => Failure::Locked,
-            Self::NotAStore(_) | Self::Nested(_) | Self::AboveTheStore => Failure::WrongLevel,
+            Self::NotAStore(_) | Self::Nested(_) | Self::AboveTheStore | Self::TopOfATree => {
+                Failure::WrongLevel
+            }
             Self::NoSpace { .. } => Failure::NoSpace,
             Self::NodeRunning(_) => Failure::NodeRunning,
             Self::NodeStopped(_) => Failure::NodeStopped,

@@ -112,7 +112,16 @@ impl Leftovers {
 
     /// A free name, since older trash may be impossible to delete.
     pub(super) fn new_trash(&self) -> PathBuf {
-        let mut names = (0u64..).map(|number| self.store.join(format!("{TRASH}-{number}")));
+        self.free_name(TRASH)
+    }
+
+    /// A free name for a snapshot that a repair displaces, and that only a person may delete.
+    pub fn aside(&self, directory: &DirName) -> PathBuf {
+        self.free_name(&format!("{OURS}displaced-{}", directory.index()))
+    }
+
+    fn free_name(&self, start: &str) -> PathBuf {
+        let mut names = (0u64..).map(|number| self.store.join(format!("{start}-{number}")));
         let free = names.find(|path| path.symlink_metadata().is_err());
         free.expect("the numbers do not run out")
     }

@@ -94,12 +94,23 @@ impl<'a> LockedStore<'a> {
     }
 
     /// Puts staging in the place of a damaged snapshot. No file of that is written to, since older
-    /// snapshots may share it.
-    pub fn replace(&self, staging: Sealed, directory: &DirName) -> Result<(), WriteError> {
+    /// snapshots may share it. It moves to `aside`, or else to the trash.
+    pub fn replace(
+        &self,
+        staging: Sealed,
+        directory: &DirName,
+        aside: Option<&Path>,
+    ) -> Result<(), WriteError> {
         self.check_guard()?;
         let target = self.path.join(directory);
+        if let Some(aside) = aside {
+            // After a kill between these two, the next run publishes staging. After one in an
+            // exchange, it would take what is to be kept for staging.
+            fs::rename(&target, aside).doing("move", &target)?;
+            return self.publish(staging, directory);
+        }
         match rustix::fs::renameat_with(CWD, &staging.0, CWD, &target, RenameFlags::EXCHANGE) {
-            // NFS cannot exchange. After a kill between these two, the next run publishes staging.
+            // NFS cannot exchange.
             Err(Errno::INVAL | Errno::NOSYS) => {
                 self.discard(directory)?;
                 return self.publish(staging, directory);

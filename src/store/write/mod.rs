@@ -30,4 +30,4 @@ pub use local::LocalCopy;
 pub use locked::{LockedStore, existing_store};
 pub use raft_meta::RaftMetaFile;
 pub use replace::Replacement;
-pub use staging::{Sealing, Staging, record_mode, require_space};
+pub use staging::{Sealed, Sealing, Staging, record_mode, require_space};

@@ -29,7 +29,14 @@ impl RaftMetaFile {
             store = store.canonicalize().doing("resolve", &store)?;
         }
         let parent = store.parent().unwrap_or(&store);
-        let joined: PathBuf = parent.join(directory).components().collect();
+        let mut joined = parent.to_owned();
+        for part in directory.components() {
+            match part {
+                Component::ParentDir => drop(joined.pop()),
+                Component::CurDir => {}
+                part => joined.push(part),
+            }
+        }
         let refuse = |why| Err(WriteError::RaftMetaPlace(directory.into(), why));
 
         let above = directory.parent().filter(|above| {
@@ -38,6 +45,10 @@ impl RaftMetaFile {
         });
         if joined.starts_with(&store) {
             refuse("it lies in the store, where no node keeps it")
+        } else if joined == parent.join("log") {
+            refuse("that is where a node keeps its log")
+        } else if directory.to_str().is_some_and(|it| it != it.trim()) {
+            refuse("it starts or ends with a space")
         } else if above
             .is_some_and(|above| parent.ends_with(above.strip_prefix(".").unwrap_or(above)))
         {
@@ -89,12 +100,14 @@ mod tests {
             ("raft_meta", Some("/data/state/raft_meta/raft_meta")),
             ("./meta-data/", Some("/data/state/meta-data/raft_meta")),
             (".", Some("/data/state/raft_meta")),
-            ("../raft_meta", Some("/data/state/../raft_meta/raft_meta")),
+            ("../raft_meta", Some("/data/raft_meta/raft_meta")),
             ("/ssd/raft_meta", Some("/ssd/raft_meta/raft_meta")),
             ("deep/meta", Some("/data/state/deep/meta/raft_meta")),
             ("state/meta", None),
             ("./data/state/meta", None),
             ("meta/raft_meta", None),
+            ("log", None),
+            ("meta ", None),
             ("snapshot", None),
             ("snapshot/meta", None),
         ] {

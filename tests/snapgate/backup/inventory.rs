@@ -54,6 +54,12 @@ fn losing_the_newest_snapshot_does_not_pass_for_an_older_backup() {
     site.fetch(&[]).installed();
     fs::remove_dir_all(site.store("a").join("snapshot_5")).unwrap();
     assert!(assert_unsound(&site.backup, "damaged").contains("snapshot_5"));
+    plan(&site.backup, &[]).refused("damaged");
+    restore(&site.backup, &Scratch::new(), &ALONE).refused("damaged");
+    assert_eq!(
+        planned(&site.backup, &["--at", HOUR_0]),
+        ["a/snapshot snapshot_4"]
+    );
 }
 
 #[test]
@@ -70,10 +76,12 @@ fn a_group_that_has_never_been_copied_is_missing() {
 
 #[test]
 fn a_first_round_that_is_killed_leaves_a_backup_that_knows_what_it_lacks() {
-    let site = Site::of(&["a"]);
-    site.take("b", &Snapshot::of_data(4, seeded(1, 8 * MIB)), HOUR_0);
+    let site = Site::of(&["a", "b"]);
     let proxy = Proxy::to(&site.gateway.url);
-    proxy.always(Route::Blocks, Fault::StallAt(900 * KIB));
+    proxy.inject(|request| {
+        let opens_b = String::from_utf8_lossy(&request.body).contains("b/snapshot");
+        opens_b.then_some(Fault::StallAt(1))
+    });
     let mut process = Fetch::new(&[&proxy.url], &site.backup, &[]).spawn();
     wait_until("one group is published", || site.file(META).exists());
 
@@ -242,4 +250,62 @@ fn damage_stays_on_record_until_it_is_gone() {
     site.take("a", &state(6), HOUR_1);
     site.fetch(&[]).installed();
     assert_eq!(damaged(), false);
+}
+
+#[test]
+fn a_drop_is_noticed_while_another_group_fails() {
+    let site = Site::backed_up(&["a", "b", "c"]);
+    site.take("b", &state(5).listing("gone"), HOUR_1);
+    fs::remove_dir_all(site.source.join("c")).unwrap();
+    assert_eq!(site.fetch(&[]).stores(1)[2]["status"], "dropped");
+}
+
+#[test]
+fn a_group_that_has_only_just_lost_its_snapshots_is_not_dropped() {
+    let site = Site::backed_up(&["a", "b"]);
+    site.source.put("b/log/CURRENT", "");
+    fs::remove_dir_all(site.source.join("b/snapshot/snapshot_4")).unwrap();
+    assert_eq!(site.fetch(&[]).stores(1)[1]["code"], "no_snapshot");
+}
+
+#[test]
+fn an_old_index_is_no_whole_success() {
+    let (site, dest) = (Site::of(&["a"]), Scratch::new());
+    state(9).publish(&site.source.join("a/snapshot"));
+    fetch(
+        &site.gateway.url,
+        &dest,
+        &["--store=a/snapshot", "--index=4"],
+    )
+    .installed();
+    verify(&dest, &["--max-age=1h"]).refused("stale");
+    fetch(
+        &site.gateway.url,
+        &dest,
+        &["--store=a/snapshot", "--index=9"],
+    )
+    .installed();
+    verify(&dest, &["--max-age=1h"]).succeeded();
+}
+
+#[test]
+fn one_store_does_not_land_at_the_top_of_a_tree() {
+    let site = Site::backed_up(&["a", "b"]);
+    site.fetch(&["--store=a/snapshot"]).refused("wrong_level");
+    assert_eq!(entries(&site.backup), ["a", "b"]);
+}
+
+#[test]
+fn a_trial_node_inside_a_backup_does_not_end_its_records() {
+    let site = Site::backed_up(&["a", "b"]);
+    state(4).publish(&site.backup.join("trial/snapshot"));
+    fs::create_dir(site.backup.join("trial/log")).unwrap();
+    fs::write(site.backup.join("trial/log/CURRENT"), "").unwrap();
+    site.take("a", &state(5), HOUR_1);
+
+    assert_eq!(site.fetch(&[]).stores(0).len(), 2);
+
+    assert!(site.store("a").join("snapshot_5").join(RECORD).exists());
+    fs::remove_dir_all(site.backup.join("b")).unwrap();
+    assert_unsound(&site.backup, "missing_store");
 }

@@ -6,13 +6,24 @@ use super::*;
 
 #[track_caller]
 fn assert_sound(site: &Site) {
-    assert_same_tree(&site.store("a"), &site.source.join("a/snapshot"));
-    assert_eq!(entries(&site.store("a")), ["snapshot_4"]);
+    assert_holds(
+        &site.store("a"),
+        &[&site.source.join("a/snapshot/snapshot_4")],
+    );
     assert_eq!(
         verify(&site.backup, &[]).succeeded().json()["checked"],
         true
     );
     site.fetch(&[]).only("up_to_date");
+}
+
+/// Deletes the snapshot that a repair has set aside, and returns its file `name`.
+#[track_caller]
+fn take_displaced(site: &Site, name: &str) -> Vec<u8> {
+    let aside = site.store("a").join(".snapgate-displaced-4-0");
+    let bytes = fs::read(aside.join(name)).unwrap();
+    fs::remove_dir_all(aside).unwrap();
+    bytes
 }
 
 #[test]
@@ -85,12 +96,21 @@ fn a_sound_snapshot_with_no_record_gets_one_and_is_not_otherwise_touched() {
 }
 
 #[test]
-fn damage_is_not_written_into_a_first_record() {
-    let site = Site::backed_up(&["a"]);
-    fs::remove_file(site.file(RECORD)).unwrap();
-    flip(&site.file("db/table"), 9);
-    site.fetch(&[]).only("repaired");
-    assert_sound(&site);
+fn with_no_sound_record_either_side_may_have_rotted_and_neither_is_lost() {
+    let damages: [Damage; 2] = [|file| fs::remove_file(file).unwrap(), |file| cut(file, 9)];
+    for damage in damages {
+        let site = Site::backed_up(&["a"]);
+        damage(&site.file(RECORD));
+        site.source.put("a/snapshot/snapshot_4/data", "rotten!");
+
+        let fetched = site.fetch(&["--keep=1"]);
+
+        fetched.only("repaired");
+        assert!(fetched.0.stderr.contains("displaced"), "{fetched:?}");
+        site.fetch(&["--keep=1"]).only("up_to_date");
+        assert_eq!(take_displaced(&site, "data"), b"state 4");
+        assert_sound(&site);
+    }
 }
 
 #[test]
@@ -117,6 +137,7 @@ fn another_members_snapshot_of_that_index_mends_a_backup_and_does_not_disturb_a_
 
     flip(&site.file("data"), 0);
     site.fetch(&[]).only("repaired");
+    assert_eq!(take_displaced(&site, "data"), b"rtate 4");
     assert_sound(&site);
 }
 
@@ -129,6 +150,12 @@ fn a_source_that_has_rotted_since_does_not_mend_the_backup() {
     let before = read_tree(&site.file(""));
 
     assert!(site.fetch(&[]).refused("damaged").contains("db/table"));
+    let as_released = Proxy::to(&site.gateway.url);
+    as_released.always(
+        Route::Open,
+        Fault::rewrite(|manifest| manifest["taken_at"] = Value::Null),
+    );
+    fetch(&as_released.url, &site.backup, &[]).refused("damaged");
 
     assert!(read_tree(&site.file("")) == before);
 }

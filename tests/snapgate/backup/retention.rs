@@ -174,3 +174,79 @@ fn index_gives_that_snapshot_or_a_failure() {
         .failed(2, "--follow");
     site.fetch(&["--index=4"]).0.failed(2, "--store");
 }
+
+#[test]
+fn what_is_spared_stays_through_a_fetch_of_its_store_alone_or_as_a_seed() {
+    let site = backed_up_at_900();
+    held_after_passing(&site, 1 << 49, RESTORED_INDEX);
+    let flags = ["--keep=1", "--store=a/snapshot"];
+    fetch(&site.gateway.url, &site.store("a"), &flags).only("up_to_date");
+    site.fetch(&["--keep=1", "--node=127.0.0.1:8084"])
+        .only("up_to_date");
+    assert_eq!(site.held("a"), [900, RESTORED_INDEX + 1]);
+    assert!(!site.store("a").join(INVENTORY).exists());
+}
+
+#[test]
+fn what_was_spared_outlasts_the_loss_of_the_inventory() {
+    let site = backed_up_at_900();
+    held_after_passing(&site, 1 << 49, RESTORED_INDEX);
+    fs::remove_file(site.backup.join(INVENTORY)).unwrap();
+    let held = held_after_passing(&site, 1 << 49, RESTORED_INDEX + 2);
+    assert_eq!(held, [900, RESTORED_INDEX + 3]);
+}
+
+#[test]
+fn a_source_that_is_seen_with_no_snapshot_or_without_the_group_has_been_wiped() {
+    for (others, removed) in [
+        (&[][..], "a"),
+        (&["b"], "a"),
+        (&["b"], "a/snapshot/snapshot_900"),
+    ] {
+        let site = Site::of(others);
+        site.take("a", &state(900), HOUR_1);
+        site.fetch(&KEEP_1).stores(0);
+        site.source.put("a/log/CURRENT", "");
+        fs::remove_dir_all(site.source.join(removed)).unwrap();
+        site.fetch(&KEEP_1);
+
+        for index in [950, 951] {
+            site.take("a", &state(index), HOUR_2);
+            site.fetch(&KEEP_1).stores(0);
+        }
+
+        assert_eq!(site.held("a"), [900, 951], "{removed}");
+    }
+}
+
+#[test]
+fn of_several_members_those_that_lag_spare_nothing_and_one_that_is_wiped_does() {
+    for (term, expected) in [(1, &[902][..]), (2, &[900, 902])] {
+        let (site, other) = (backed_up_at_900(), Site::of(&[]));
+        other.take("a", &in_term(term, state(5)), HOUR_2);
+        let (urls, flags) = (
+            [&*site.gateway.url, &other.gateway.url],
+            ["--keep=1", "--other-history"],
+        );
+        Fetch::new(&urls, &site.backup, &flags)
+            .run()
+            .only("up_to_date");
+        assert_eq!(held_after_passing(&site, term, 901), expected);
+    }
+}
+
+#[test]
+fn a_standing_seed_spares_for_as_long_as_it_runs() {
+    let site = Site::of(&[]);
+    site.take("a", &state(900), HOUR_1);
+    let flags = ["--follow=10ms", "--keep=1", "--node=127.0.0.1:8084"];
+    let process = Fetch::new(&[&site.gateway.url], &site.backup, &flags).spawn();
+    wait_until("it is seeded", || process.stdout().contains("installed"));
+    site.take("a", &state(5), HOUR_2);
+    wait_until("the wipe is seen", || process.log().contains("will spare"));
+    site.take("a", &state(901), HOUR_2);
+    wait_until("it is passed", || {
+        process.stdout().matches("installed").count() == 2
+    });
+    assert_eq!(site.held("a"), [900, 901]);
+}

@@ -109,3 +109,34 @@ fn a_gateway_that_tells_no_time_or_place_still_makes_a_backup() {
     let ticket = ticket(&site.backup, &["--at", &mark_time()]);
     restore(&site.backup, &Scratch::new(), &[&ticket]).refused("raft_meta");
 }
+
+#[test]
+fn a_backup_that_has_lost_a_store_its_newest_snapshot_or_its_inventory_cannot_be_copied() {
+    let damages: [(&str, Damage); 3] = [
+        ("b", |path| fs::remove_dir_all(path).unwrap()),
+        ("b/snapshot/snapshot_5", |path| {
+            fs::remove_dir_all(path).unwrap()
+        }),
+        (INVENTORY, |path| cut(path, 9)),
+    ];
+    for (name, damage) in damages {
+        let (site, copy) = (Site::backed_up(&["a", "b"]), Scratch::new());
+        site.take("b", &state(5), HOUR_1);
+        site.fetch(&[]).stores(0);
+        damage(&site.backup.join(name));
+
+        fetch(&Gateway::serve(&site.backup, &[]).url, &copy, &[]).failed(name);
+
+        assert_unsound(&copy, "missing_store");
+    }
+}
+
+#[test]
+fn a_dropped_group_does_not_come_back_in_a_copy() {
+    let (site, copy) = (Site::backed_up(&["a", "b"]), Scratch::new());
+    fs::remove_dir_all(site.source.join("b")).unwrap();
+    site.fetch(&[]).stores(0);
+    verify(&site.backup, &["--against", &site.gateway.url]).succeeded();
+    fetch(&Gateway::serve(&site.backup, &[]).url, &copy, &[]).installed();
+    assert_eq!(entries(&copy), ["a"]);
+}

@@ -48,14 +48,21 @@ fn the_snapshots_term_has_the_tickets_second_and_raft_meta_stands_above_it() {
 #[test]
 fn a_second_restore_stands_above_the_first_even_from_the_snapshot_before_it() {
     let site = Site::backed_up(&["a"]);
-    let (index, term) = log_id(restore(&site.backup, &Scratch::new(), &ALONE));
+    let first = ticket(&site.backup, &["--at", HOUR_0]);
+    let (index, term) = log_id(restore(&site.backup, &Scratch::new(), &[&first]));
     let elected = (term >> 22 << 22) + (1 << 20) + 1;
     site.take("a", &in_term(elected, state(index + 9)), HOUR_1);
     site.fetch(&[]).installed();
 
-    for flags in [&[][..], &["--at", HOUR_0]] {
-        let ticket = ticket(&site.backup, flags);
-        let (index, term) = log_id(restore(&site.backup, &Scratch::new(), &[&ticket]));
+    restore(&site.backup, &Scratch::new(), &[&first]).refused("other_backup");
+    let older = site.file("");
+    for (backup, flags) in [
+        (&site.backup, &[][..]),
+        (&site.backup, &["--at", HOUR_0]),
+        (&older, &[]),
+    ] {
+        let (ticket, node) = (ticket(backup, flags), Scratch::new());
+        let (index, term) = log_id(restore(backup, &node.join("data"), &[&ticket]));
         assert!(
             index == 2 * RESTORED_INDEX && term > elected,
             "{index} {term}"
@@ -89,7 +96,7 @@ fn raft_meta_is_required_where_the_record_does_not_say_and_overrides_it() {
 fn a_place_for_raft_meta_that_cannot_be_right_is_refused() {
     let (site, node) = (Site::backed_up(&["a", "b"]), Scratch::new());
     let shared = node.join("meta").display().to_string();
-    for place in [&shared, "a/meta", "meta/raft_meta", "snapshot"] {
+    for place in [&shared, "a/meta", "meta/raft_meta", "snapshot", ".."] {
         restore(&site.backup, &node, &[ALONE[0], "--raft-meta", place]).refused("raft_meta");
     }
     assert_eq!(entries(&node), [""; 0]);

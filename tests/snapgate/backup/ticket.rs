@@ -185,3 +185,18 @@ fn only_a_cluster_of_one_needs_no_ticket() {
         .json();
     assert_eq!(restored["stores"][0]["peers"], serde_json::json!(["x:1"]));
 }
+
+#[test]
+fn a_group_that_was_only_excluded_is_not_taken_for_a_new_one() {
+    let site = Site::of(&["a", "b"]);
+    site.fetch(&["--exclude=b"]).installed();
+    let before = mark_time();
+    site.take("b", &state(7), &mark_time());
+    site.fetch(&[]).stores(0);
+    plan(&site.backup, &["--at", &before]).refused("no_snapshot");
+    assert!(
+        plan(&site.backup, &["--exclude=c"])
+            .stderr
+            .contains("no store \"c\"")
+    );
+}

@@ -115,6 +115,9 @@ fn keep_mends_a_damaged_copy_before_it_deletes_and_never_deletes_a_nested_store(
 
     fetch(&gateway.url, &dest, &["--keep", "1"]).only("repaired");
 
-    assert_eq!(entries(&dest), ["snapshot_1", "snapshot_9"]);
+    assert_eq!(
+        entries(&dest),
+        [".snapgate-displaced-9-0", "snapshot_1", "snapshot_9"]
+    );
     assert_eq!(fs::read(dest.join("snapshot_9/data")).unwrap(), b"good");
 }

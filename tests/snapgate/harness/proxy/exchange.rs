@@ -44,7 +44,7 @@ pub struct Request {
     method: String,
     target: String,
     headers: Headers,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 impl Request {
