@@ -100,7 +100,7 @@ fn json<T: Serialize + DeserializeOwned>(data: &[u8]) -> Option<T> {
 fn harmless(manifest: Manifest) {
     let (snapshot, files) = (manifest.snapshot, manifest.files);
     assert!(snapshot.voters().count() <= snapshot.members().count());
-    let directory = snapshot.store.path_of(&snapshot.directory);
+    let directory = snapshot.store.join(&snapshot.directory);
     for file in files.iter().flatten() {
         let path = format!("{directory}/{}", file.name);
         assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")));
