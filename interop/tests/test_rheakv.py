@@ -16,6 +16,7 @@ from harness.java import JRAFT_VERSIONS
 from harness.process import free_port
 from harness.rheakv import RheaKV
 from harness.snapgate import Gateway, fetch, snapgate
+from harness.wait import wait_for
 
 KEYS = {
     f"{letter}{n}": f"value-{letter * n}" for letter in string.ascii_lowercase for n in range(9)
@@ -254,5 +255,8 @@ def test_an_old_member_undoes_no_write_but_keeps_its_own_keys(three_members, tmp
         (returned,) = start_members(running, tmp_path, "RocksDB", [old], ports)
         expected |= write_to_each_region(returned, "late")
         assert [member.scan() for member in members] == [expected] * 2
+        # Until a region has heard from its leader, RheaKV has another member answer the scan.
+        loaded = f"onSnapshotLoadDone, last_included_index: {INDEX_STEP}"
+        wait_for(lambda: returned.log.read_text().count(loaded) >= len(REGIONS), "every install")
         # RheaKV merges an installed snapshot into what it holds, as docs/backup.md warns.
         assert returned.scan() == ABANDONED | expected
