@@ -238,7 +238,7 @@ impl Finding {
         Self {
             spared: (entry.zip(directory.as_ref()))
                 .is_some_and(|(entry, it)| entry.spared.contains(it)),
-            dropped: entry.is_some_and(|entry| entry.dropped_at.is_some()),
+            dropped: backup.expected.is_dropped(&store),
             store,
             directory,
             ok: true,

@@ -100,8 +100,7 @@ impl Store {
     /// Once a node has started on a backup the files are the node's, and it may change them.
     fn record_in(&self, snapshot: &OwnedFd) -> Result<Option<Record>, Fault> {
         let opened = beneath::file(snapshot.as_fd(), &FileName::record());
-        if matches!(opened, Err(Fault::Missing)) || matches!(Node::beside(&self.path), Ok(Some(_)))
-        {
+        if matches!(opened, Err(Fault::Missing)) || Node::is_seen_beside(&self.path) {
             return Ok(None);
         }
         let (file, stat) = opened?;

@@ -27,7 +27,7 @@ impl Expected {
         let found = root.contents()?.stores;
         let mut tops: BTreeSet<_> = found.iter().flat_map(StoreName::ancestors).collect();
         tops.insert(StoreName::root());
-        let has_node = |it: &StoreName| matches!(Node::beside(&it.under(root.path())), Ok(Some(_)));
+        let has_node = |it: &StoreName| Node::is_seen_beside(&it.under(root.path()));
         let mut expected = Self::default();
         for top in tops {
             let inventory = match Inventory::read(root.path(), &top) {

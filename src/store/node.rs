@@ -79,6 +79,11 @@ impl Node {
         Ok(found)
     }
 
+    /// Whether one is seen. A directory that cannot be read shows none, so no guard may rely on this.
+    pub fn is_seen_beside(store: &Path) -> bool {
+        matches!(Self::beside(store), Ok(Some(_)))
+    }
+
     /// The one directory beside the store that holds a `raft_meta`, from the store's parent.
     pub fn raft_meta_beside(store: &Path) -> Option<StoreName> {
         let mut names = BTreeSet::new();

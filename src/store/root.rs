@@ -17,7 +17,7 @@ use super::{
     beneath,
     directory::{Store, is_snapshot},
     error::StoreError,
-    node::{HiddenNode, Node},
+    node::Node,
     rotation::Rotations,
     search::{Contents, Search},
     snapshot::{Snapshot, Summary, read_meta},
@@ -120,17 +120,6 @@ impl Root {
         !store.keeps_open_files() || matches!(Node::beside(&store.path), Ok(None))
     }
 
-    /// Whether any group in it has a node, with a snapshot or without.
-    pub fn holds_a_node<E: From<StoreError> + From<HiddenNode>>(&self) -> Result<bool, E> {
-        let found = self.contents()?;
-        for store in &found.stores {
-            if Node::beside(&store.under(&self.path))?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(found.has_node_without_snapshot)
-    }
-
     /// The named store, or the only one.
     pub fn choose(&self, name: Option<&StoreName>) -> Result<Store, StoreError> {
         if let Some(name) = name {
@@ -179,8 +168,7 @@ impl Root {
         let mut surveyed = Vec::new();
         for (name, mut snapshots) in self.rotations.survey(names, open, take) {
             // For a moment, the search still counts a store that has just been emptied.
-            let has_node =
-                || only.is_none() && matches!(Node::beside(&name.under(&self.path)), Ok(Some(_)));
+            let has_node = || only.is_none() && Node::is_seen_beside(&name.under(&self.path));
             if snapshots.is_empty() && (found.without_snapshot.contains(&name) || has_node()) {
                 snapshots.push(Err(StoreError::Empty(name.clone())));
             }

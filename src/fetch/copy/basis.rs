@@ -123,7 +123,9 @@ impl<'a> Basis<'a> {
 
     /// Whether `new` has each of its files that has any bytes, unchanged and under the same name.
     pub(super) fn is_contained_in(&self, new: &RemoteSnapshot, matches: &Matches<'_>) -> bool {
-        let is_kept = |(position, found): &(&usize, &Match<'_>)| matches!(found, Match::Identical(old) if **old == new.files[**position].name);
+        let is_kept = |&(&position, found): &(&usize, &Match<'_>)| {
+            matches!(found, Match::Identical(_)) && *found.name() == new.files[position].name
+        };
         let with_bytes = self.stats.values().filter(|stat| stat.size() > 0);
         matches.iter().filter(is_kept).count() == with_bytes.count()
     }

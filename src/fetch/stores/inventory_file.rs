@@ -115,7 +115,7 @@ impl InventoryFile {
         }
         let is_a_backup =
             |top: StoreName| !top.is_root() && top.under(&self.top).join(INVENTORY_FILE).exists();
-        let has_node = |it: &StoreName| matches!(Node::beside(&it.under(&self.top)), Ok(Some(_)));
+        let has_node = |it: &StoreName| Node::is_seen_beside(&it.under(&self.top));
         stores.retain(|store| !store.ancestors().any(is_a_backup) && !has_node(store));
         Ok(stores)
     }

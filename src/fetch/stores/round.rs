@@ -163,10 +163,10 @@ impl Fetch {
     fn open_books(&self, stores: &[StoreName]) -> Result<Books<'_>, WriteError> {
         let (dest, file) = (self.dest.path(), InventoryFile::covering(self.dest.path()));
         // In what is known to be a backup, a node counts only beside the stores that we write.
-        let mut is_backup = !self.options.is_seeding() && (file.exists() || !holds_a_node(dest)?);
-        for store in stores {
-            is_backup = is_backup && !matches!(Node::beside(&store.under(dest)), Ok(Some(_)));
-        }
+        let has_node = |store: &StoreName| Node::is_seen_beside(&store.under(dest));
+        let is_backup = !self.options.is_seeding()
+            && (file.exists() || !holds_a_node(dest)?)
+            && !stores.iter().any(has_node);
         let books = Books::new(file, is_backup, &self.spared, stores.iter());
         books.open(self.context())?;
         Ok(books)
@@ -296,7 +296,16 @@ impl Fetch {
 
 /// A node that restarts must not depend on a peer, even if one of its groups has no snapshot.
 fn holds_a_node(tree: &Path) -> Result<bool, WriteError> {
-    Root::new(tree).map_or(Ok(false), |root| root.holds_a_node())
+    let Ok(root) = Root::new(tree) else {
+        return Ok(false);
+    };
+    let found = root.contents()?;
+    for store in &found.stores {
+        if Node::beside(&store.under(tree))?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(found.has_node_without_snapshot)
 }
 
 fn all_into_dest(catalog: &Catalog) -> Names {
