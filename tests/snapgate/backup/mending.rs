@@ -57,11 +57,7 @@ fn any_damage_is_repaired_with_only_the_damaged_blocks() {
 #[test]
 fn a_repair_never_writes_through_a_link_that_an_older_snapshot_shares() {
     let site = Site::backed_up(&["a"]);
-    site.take("a", &state(5), HOUR_1);
-    site.fetch(&[]).installed();
-    let newer = site.store("a").join("snapshot_5/db/table");
-    fs::remove_file(&newer).unwrap();
-    fs::hard_link(site.file("db/table"), &newer).unwrap();
+    let newer = site.share_a_file();
     flip(&newer, 9);
     let older = read_tree(&site.file(""));
 

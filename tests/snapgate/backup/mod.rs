@@ -77,6 +77,16 @@ impl Site {
         self.store("a").join("snapshot_4").join(name)
     }
 
+    /// Backs up `a/snapshot/snapshot_5`, and returns its `db/table`, a hard link to `snapshot_4`'s.
+    fn share_a_file(&self) -> PathBuf {
+        self.take("a", &state(5), HOUR_1);
+        self.fetch(&[]).installed();
+        let newer = self.store("a").join("snapshot_5/db/table");
+        fs::remove_file(&newer).unwrap();
+        fs::hard_link(self.file("db/table"), &newer).unwrap();
+        newer
+    }
+
     /// The indexes that the backup has of a group.
     fn held(&self, group: &str) -> Vec<u64> {
         let index = |name: &String| name.strip_prefix("snapshot_").unwrap().parse().unwrap();

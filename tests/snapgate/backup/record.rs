@@ -168,11 +168,7 @@ fn another_snapshots_record_does_not_pass() {
 #[test]
 fn a_file_that_snapshots_share_fails_each_of_them() {
     let site = Site::backed_up(&["a"]);
-    site.take("a", &state(5), HOUR_1);
-    site.fetch(&[]).installed();
-    let newer = site.store("a").join("snapshot_5/db/table");
-    fs::remove_file(&newer).unwrap();
-    fs::hard_link(site.file("db/table"), newer).unwrap();
+    site.share_a_file();
     verify(&site.backup, &[]).succeeded();
 
     flip(&site.file("db/table"), 9);
