@@ -265,12 +265,11 @@ impl<'a> Books<'a> {
             } else {
                 let since = *entry.dropped_at.get_or_insert(now);
                 // A group of its name that comes later is another one.
-                let snapshots = existing_store(&store.under(&self.file.top)).ok().flatten();
-                entry.spared = snapshots
-                    .and_then(|it| it.directories().ok())
-                    .into_iter()
-                    .flatten()
-                    .collect();
+                if let Ok(Some(held)) = existing_store(&store.under(&self.file.top)) {
+                    entry
+                        .spared
+                        .extend(held.directories().into_iter().flatten());
+                }
                 let reason = format!("no source has had it since {since}; its snapshots stay");
                 reports
                     .extend(is_held.then(|| Outcome::new(&store, Status::Dropped).because(reason)));

@@ -6,9 +6,8 @@ use std::{fs::Permissions, io::Write, os::unix::fs::PermissionsExt, path::Path};
 
 use prometheus::{Gauge, GaugeVec, Opts, Registry, TextEncoder};
 
-use super::outcome::Report;
+use super::{inventory_file::InventoryFile, outcome::Report};
 use crate::{
-    format::StoreName,
     store::{
         Inventory,
         write::{Replacement, WriteError},
@@ -21,7 +20,7 @@ const MODE: u32 = 0o644;
 
 pub fn write_metrics(file: &Path, dest: &Path, report: &Report) -> Result<(), WriteError> {
     // An inventory that cannot be read shows as a backup that has never succeeded.
-    let inventory = Inventory::read(dest, &StoreName::root()).ok().flatten();
+    let inventory = InventoryFile::covering(dest).read().ok();
     let absolute = std::path::absolute(dest).unwrap_or_else(|_| dest.into());
     let backup = absolute.components().as_path().to_string_lossy();
     let text = render(&backup, &inventory.unwrap_or_default(), report);

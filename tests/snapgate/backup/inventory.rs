@@ -6,6 +6,15 @@ fn last_success(site: &Site) -> Value {
     read_record(&site.backup.join(INVENTORY))["last_success"].take()
 }
 
+fn metric(file: &Path, name: &str) -> f64 {
+    let (text, start) = (
+        fs::read_to_string(file).unwrap(),
+        format!("snapgate_backup_{name}{{"),
+    );
+    let line = text.lines().find(|line| line.starts_with(&start)).unwrap();
+    line.rsplit_once(' ').unwrap().1.parse().unwrap()
+}
+
 #[test]
 fn a_store_that_is_gone_fails_all_three_commands_until_it_is_fetched_or_excluded() {
     let removals: [fn(&Site); 2] = [
@@ -196,18 +205,7 @@ fn the_metrics_file_outlasts_a_failed_round() {
     let (site, collector) = (Site::of(&["a"]), Scratch::new());
     let file = collector.join("backup.prom");
     let flags = ["--metrics-file", file.to_str().unwrap()];
-    let value = |name: &str| {
-        let text = fs::read_to_string(&file).unwrap();
-        let line = text
-            .lines()
-            .find(|line| line.starts_with(&format!("snapgate_backup_{name}{{")));
-        line.unwrap()
-            .rsplit(' ')
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-    };
+    let value = |name| metric(&file, name);
     site.fetch(&flags).installed();
     let success = value("last_success_timestamp_seconds");
     assert!(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() - success < 600.0);
@@ -221,6 +219,32 @@ fn the_metrics_file_outlasts_a_failed_round() {
     assert_eq!(value("snapshot_index"), 4.0);
     assert_eq!(value("snapshot_timestamp_seconds"), 1_714_953_600.0);
     assert_eq!(entries(&collector), ["backup.prom"]);
+}
+
+#[test]
+fn the_metrics_of_a_part_of_a_backup_are_the_whole_backups() {
+    let (site, collector) = (Site::backed_up(&["a", "b"]), Scratch::new());
+    let file = collector.join("backup.prom");
+    let flags = [
+        "--store=a/snapshot",
+        "--metrics-file",
+        file.to_str().unwrap(),
+    ];
+    fetch(&site.gateway.url, &site.store("a"), &flags).only("up_to_date");
+    assert!(metric(&file, "last_success_timestamp_seconds") > 0.0);
+}
+
+#[test]
+fn a_dropped_store_that_is_away_for_a_round_stays_spared() {
+    let (site, away) = (Site::backed_up(&["a", "b"]), Scratch::new());
+    fs::remove_dir_all(site.source.join("b")).unwrap();
+    site.fetch(&[]).stores(0);
+    fs::rename(site.backup.join("b"), away.join("b")).unwrap();
+    site.fetch(&[]).stores(0);
+    fs::rename(away.join("b"), site.backup.join("b")).unwrap();
+
+    let verified = verify(&site.backup, &[]).succeeded().json();
+    assert_eq!(verified["snapshots"][1]["spared"], true);
 }
 
 #[test]
