@@ -127,8 +127,15 @@ fn first_few(names: &[FileName]) -> String {
 /// Checks every snapshot and the list of stores, and compares each store's newest.
 pub fn verify(request: Request<'_>) -> Result<Vec<Finding>, VerifyError> {
     let backup = request.backup;
-    let complete = |snapshot: Snapshot| Ok((snapshot.size()?, snapshot.directory));
-    let mut found = backup.expected.survey(&backup.root, complete)?;
+    let sized = |snapshot: Snapshot| {
+        let size = match &snapshot.record {
+            // Its files are looked at as they are read.
+            Some(record) => record.files.iter().map(|it| it.size).sum(),
+            None => snapshot.size()?,
+        };
+        Ok((size, snapshot.directory))
+    };
+    let mut found = backup.expected.survey(&backup.root, sized)?;
     found.retain(|(store, found)| !(is_gone(found) && backup.expected.is_dropped(store)));
     found.retain(|(store, _)| !store.is_excluded(request.exclude));
     let is_tree = found.iter().any(|(store, _)| !store.is_root());
@@ -203,7 +210,6 @@ fn judge(
     };
     let backup = request.backup;
     let mut finding = Finding::new(backup, store.clone(), directory);
-    finding.compared = gateway.is_some() && found.is_ok();
     if let (Err(_), Some(directory), Ok(store)) =
         (&found, &finding.directory, backup.root.store(&store))
     {
@@ -223,6 +229,7 @@ fn judge(
         let Some(gateway) = gateway else {
             return Ok(());
         };
+        finding.compared = true;
         let compared = gateway.compare(&snapshot, &mut finding.fresh);
         compared.map_err(|error| VerifyError::In(store.join(&snapshot.directory), error.into()))
     };

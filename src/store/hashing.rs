@@ -1,6 +1,6 @@
 //! Reading a snapshot's files on every core, to hash them or to check them against the record.
 
-use std::{collections::HashMap, num::NonZero, ops::Range, thread};
+use std::{collections::HashMap, num::NonZero, ops::Range, sync::OnceLock, thread};
 
 use parking_lot::Mutex;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     digest::{Block, BlockSize, FileHash, FileHasher, HashKind, LocalReader},
-    disk::{Stat, Version},
+    disk::Version,
 };
 
 /// A thread reads this much of a file in order, which lets the kernel read ahead.
@@ -26,8 +26,10 @@ pub type Watch<'a, E> = dyn Fn(u64) -> Result<(), E> + Sync + 'a;
 /// Remembers the hashes of files with several links, which a store's snapshots share.
 #[derive(Default)]
 pub struct SnapshotHasher {
-    linked: HashMap<(Version, HashKind), FileHash>,
+    linked: HashMap<Linked, FileHash>,
 }
+
+type Linked = (Version, HashKind);
 
 impl SnapshotHasher {
     /// Checks every byte against the record. With no record, only an application's own checksums
@@ -41,7 +43,9 @@ impl SnapshotHasher {
             snapshot.check_application_checksums()?;
             return watch(snapshot.size()?);
         };
-        let hashes = self.hash(snapshot, |at| record.files[at].blake3.kind, watch)?;
+        let files = record.files.iter();
+        let files = files.map(|it| Expected::new(it.size, it.blake3.kind));
+        let hashes = self.read(snapshot, files.collect(), watch)?;
         for ((name, recorded), actual) in snapshot.meta.names().zip(&record.files).zip(hashes) {
             if recorded.blake3 != actual {
                 return Err(snapshot.broken(name, Fault::Altered).into());
@@ -57,48 +61,67 @@ impl SnapshotHasher {
         kind: impl Fn(usize) -> HashKind,
         watch: &Watch<'_, E>,
     ) -> Result<Vec<FileHash>, E> {
-        let stats = snapshot.stats()?;
-        let key = |at: usize| (stats[at].version(), kind(at));
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            (0..stats.len()).partition(|&at| self.linked.contains_key(&key(at)));
-        watch(known.iter().map(|&at| stats[at].size()).sum())?;
+        let stats = snapshot.stats()?.into_iter().enumerate();
+        let files = stats.map(|(at, stat)| Expected::new(stat.size(), kind(at)));
+        self.read(snapshot, files.collect(), watch)
+    }
 
-        let hasher = |(at, stat): (usize, &Stat)| FileHasher::new(kind(at), stat.size());
+    fn read<E: From<StoreError> + Send>(
+        &mut self,
+        snapshot: &Snapshot,
+        files: Vec<Expected>,
+        watch: &Watch<'_, E>,
+    ) -> Result<Vec<FileHash>, E> {
         let reading = Reading {
             snapshot,
-            hashers: stats.iter().enumerate().map(hasher).collect(),
-            stats: &stats,
+            known: &self.linked,
+            files: &files,
         };
-        reading.run(&unknown, watch)?;
+        reading.run(watch)?;
 
-        let finish = |(at, hasher): (usize, &FileHasher)| {
-            let known = self.linked.get(&key(at)).copied();
-            let hash = known.or(hasher.finish()).expect("all of it was read");
-            if stats[at].links > 1 {
-                self.linked.insert(key(at), hash);
+        let finish = |file: Expected| {
+            let hash = || file.hasher.finish().expect("all of it was read");
+            match file.linked.get().copied().flatten() {
+                Some(key) => *self.linked.entry(key).or_insert_with(hash),
+                None => hash(),
             }
-            hash
         };
-        Ok(reading.hashers.iter().enumerate().map(finish).collect())
+        Ok(files.into_iter().map(finish).collect())
+    }
+}
+
+/// A listed file that is to be hashed.
+struct Expected {
+    size: u64,
+    kind: HashKind,
+    hasher: FileHasher,
+    /// Set when it is first opened, to `None` if it has one link.
+    linked: OnceLock<Option<Linked>>,
+}
+
+impl Expected {
+    fn new(size: u64, kind: HashKind) -> Self {
+        Self {
+            size,
+            kind,
+            hasher: FileHasher::new(kind, size),
+            linked: OnceLock::new(),
+        }
     }
 }
 
 struct Reading<'a> {
     snapshot: &'a Snapshot,
-    stats: &'a [Stat],
-    hashers: Vec<FileHasher>,
+    known: &'a HashMap<Linked, FileHash>,
+    files: &'a [Expected],
 }
 
 impl Reading<'_> {
-    fn run<E: From<StoreError> + Send>(
-        &self,
-        positions: &[usize],
-        watch: &Watch<'_, E>,
-    ) -> Result<(), E> {
+    fn run<E: From<StoreError> + Send>(&self, watch: &Watch<'_, E>) -> Result<(), E> {
         // An empty file has one stretch too, so that it is found to be readable.
-        let stretches = positions.iter().flat_map(|&at| {
-            let starts = (0..self.stats[at].size().max(1)).step_by(STRETCH as usize);
-            starts.map(move |start| (at, start..start + STRETCH))
+        let stretches = self.files.iter().enumerate().flat_map(|(at, file)| {
+            let starts = (0..file.size.max(1)).step_by(STRETCH as usize);
+            starts.map(move |start| (at, start..file.size.min(start + STRETCH)))
         });
         // Emptied at the first failure.
         let left = Mutex::new(Some(stretches));
@@ -112,9 +135,7 @@ impl Reading<'_> {
             Ok(())
         };
         thread::scope(|scope| {
-            let others: Vec<_> = (1..self.threads(positions))
-                .map(|_| scope.spawn(work))
-                .collect();
+            let others: Vec<_> = (1..self.threads()).map(|_| scope.spawn(work)).collect();
             let join = |other: thread::ScopedJoinHandle<'_, _>| {
                 other
                     .join()
@@ -125,9 +146,9 @@ impl Reading<'_> {
         })
     }
 
-    fn threads(&self, positions: &[usize]) -> usize {
-        let work = |&at: &usize| self.stats[at].size().max(BlockSize::Slice.bytes());
-        let worthwhile = positions.iter().map(work).sum::<u64>() / WORTH_A_THREAD;
+    fn threads(&self) -> usize {
+        let work = |file: &Expected| file.size.max(BlockSize::Slice.bytes());
+        let worthwhile = self.files.iter().map(work).sum::<u64>() / WORTH_A_THREAD;
         if worthwhile < 2 {
             return 1;
         }
@@ -143,19 +164,20 @@ impl Reading<'_> {
         stretch: Range<u64>,
     ) -> Result<u64, StoreError> {
         let name = &self.snapshot.meta.files[position].name;
-        let (file, _) = self.snapshot.open_file(name)?;
-        let mut done = 0;
-        for span in Block::covering(
-            position,
-            self.stats[position].size(),
-            stretch,
-            BlockSize::Span,
-        ) {
+        let (expected, length) = (&self.files[position], stretch.end - stretch.start);
+        let (file, stat) = self.snapshot.open_file(name)?;
+        self.snapshot.check_size(position, stat)?;
+        let linked = || (stat.links > 1).then(|| (stat.version(), expected.kind));
+        if let Some(key) = expected.linked.get_or_init(linked)
+            && self.known.contains_key(key)
+        {
+            return Ok(length);
+        }
+        for span in Block::covering(position, expected.size, stretch, BlockSize::Span) {
             let bytes = reader.read(&file, span);
             let bytes = bytes.map_err(|why| self.snapshot.broken(name, Fault::Unreadable(why)))?;
-            self.hashers[position].add(span, bytes, span.hash_or_hole(bytes));
-            done += span.length();
+            expected.hasher.add(span, bytes, span.hash_or_hole(bytes));
         }
-        Ok(done)
+        Ok(length)
     }
 }
