@@ -28,7 +28,8 @@ def time_check(lab: Lab, subcommand: str, backup: Dataset, launcher: Sequence[st
     """Milliseconds for `verify` or `plan-restore`. Either would also pass with no record."""
     command = [*launcher, str(lab.binary), subcommand, str(backup.store), "--json"]
     elapsed, output = run_timed(subcommand, command, lab.scratch)
-    report = json.loads(output)
+    # A long check prints its progress first.
+    report = json.loads(output[output.index("{") :])
     if [each["checked"] for each in report.get("snapshots") or report["stores"]] != [True]:
         raise BenchError(f"{subcommand} did not check the bytes against a record: {output}")
     return elapsed
