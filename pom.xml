@@ -6,7 +6,7 @@
   <artifactId>parent</artifactId>
   <version>0.1.0</version>
   <packaging>pom</packaging>
-  <description>What the Java example, tests and benchmark share. snapgate itself needs no Java.</description>
+  <description>What the jar and the Java example, tests and benchmark share. The binary needs no Java.</description>
 
   <modules>
     <module>benches/jraft</module>
@@ -14,6 +14,7 @@
     <module>interop/berkeley</module>
     <module>interop/java</module>
     <module>interop/rheakv</module>
+    <module>jraft</module>
   </modules>
 
   <properties>

@@ -14,6 +14,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod fuzzing;
 
+mod child;
+
 mod commands;
 
 mod server;

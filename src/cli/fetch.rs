@@ -16,6 +16,7 @@ use crate::{
     },
     store::write::Dest,
     text::{parse_base_url, parse_period, redact},
+    throttle::Throttle,
 };
 
 #[derive(clap::Args)]
@@ -77,7 +78,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let bar = Bar::new();
     let context = interruptible(transport.timeout, &bar)?;
 
-    let client = Client::new(&context, credentials, transport.throttle);
+    let client = Client::new(
+        &context,
+        credentials,
+        Throttle::new(transport.throttle).share(),
+    );
     let sources = || {
         urls.iter()
             .flat_map(|url| GatewaySource::all_behind(&client, url))

@@ -1,6 +1,7 @@
 //! Arguments, and printing for people. Results go to stdout; logs and progress go to stderr.
 
 mod arguments;
+mod child;
 mod create;
 mod demo;
 mod failure;
@@ -37,6 +38,8 @@ enum Command {
     PlanRestore(plan_restore::Args),
     /// Make one node of a new cluster from a backup and its ticket
     Restore(restore::Args),
+    /// Move the bytes of JRaft's own installs. The jar starts this; it is not for people
+    Child(child::Args),
 }
 
 /// The command line's definition, for generating completions and manual pages.
@@ -60,6 +63,7 @@ pub fn run() -> ExitCode {
         Command::Create(args) => create::run(args),
         Command::PlanRestore(args) => plan_restore::run(args),
         Command::Restore(args) => restore::run(args),
+        Command::Child(args) => child::run(args),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref::<failure::Usage>() {
         Some(fault) => {

@@ -4,7 +4,11 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, tim
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use tokio::{runtime::Builder, task::spawn_blocking, time::timeout};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::spawn_blocking,
+    time::timeout,
+};
 
 use super::{
     demo,
@@ -66,19 +70,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     Descriptors::raise_limit();
     let _log = Log::start(args.log_format)?;
+    let runtime = runtime()?;
+    let served = runtime.block_on(serve(args));
+    // A read that is stuck on the disk must not hold up the exit.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+/// A runtime for serving.
+pub fn runtime() -> std::io::Result<Runtime> {
     // With one core, as under a container's CPU limit, there is no other worker to share with.
     let mut runtime = match std::thread::available_parallelism().map(usize::from) {
         Ok(1) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
-    let runtime = runtime
-        .event_interval(EVENT_INTERVAL)
-        .enable_all()
-        .build()?;
-    let served = runtime.block_on(serve(args));
-    // A read that is stuck on the disk must not hold up the exit.
-    runtime.shutdown_background();
-    served.map(|()| ExitCode::SUCCESS)
+    runtime.event_interval(EVENT_INTERVAL).enable_all().build()
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
@@ -89,7 +95,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         .as_deref()
         .or(demo.as_ref().map(|made| made.path()));
     let root = root.expect("there is a ROOT or a demo");
-    let listener = Listener::bind(Gateway::new(root, args.listen, args.settings.clone())?)?;
+    let gateway = Gateway::new(root, args.listen, args.settings.clone())?;
+    let listener = Listener::bind(args.listen, gateway.service())?;
     // A gateway that was started by hand must not outlive its terminal unnoticed.
     let mut signals = Signals::new(if std::io::stdin().is_terminal() {
         Hangup::Stops
@@ -97,7 +104,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         Hangup::IsLogged
     })?;
 
-    let url = &listener.url;
+    let url = &listener.url();
     let tour = demo.as_ref().map(|_| demo::tour(url, &args.settings));
     let greeting = format!("{url}\n{}", tour.unwrap_or_default());
     let printing = spawn_blocking(move || output::print(greeting));
@@ -114,8 +121,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         stop.cancel();
         signals.next().await;
     };
+    let drained = async {
+        stop.cancelled().await;
+        gateway.drain().await;
+    };
     tokio::select! {
-        () = listener.run(stop.cancelled()) => {}
+        () = listener.run(drained) => {}
         () = signalled_twice => {}
     }
     Ok(())

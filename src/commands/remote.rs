@@ -15,6 +15,7 @@ use crate::{
         stores::Catalog,
     },
     format::StoreName,
+    throttle::Throttle,
 };
 
 pub struct Remote {
@@ -28,7 +29,14 @@ impl Remote {
         let credentials = Credentials::load(transport.credentials)?;
         let context = Context::new(transport.timeout, |_| ())?;
         Ok(Self {
-            source: GatewaySource::at(&Client::new(&context, credentials, transport.throttle), url),
+            source: GatewaySource::at(
+                &Client::new(
+                    &context,
+                    credentials,
+                    Throttle::new(transport.throttle).share(),
+                ),
+                url,
+            ),
             workers: Workers::new(&context, transport.connections),
         })
     }

@@ -4,6 +4,7 @@
 //! do to those. No error here holds a part of a file's contents.
 
 mod file;
+pub mod pinned;
 pub mod tls;
 mod token;
 

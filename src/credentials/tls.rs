@@ -98,7 +98,7 @@ pub fn client(
 }
 
 /// AES-128-GCM comes first, as the fastest on servers' processors.
-fn provider() -> Arc<CryptoProvider> {
+pub(super) fn provider() -> Arc<CryptoProvider> {
     use aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
     let mut provider = aws_lc_rs::default_provider();
     provider

@@ -41,6 +41,15 @@ impl Context {
         })
     }
 
+    /// Another run on the same runtime, which can be interrupted by itself.
+    pub fn separate(&self) -> Self {
+        let stop = self.stop.child_token();
+        Self {
+            stop,
+            ..self.clone()
+        }
+    }
+
     pub fn notice(&self, text: impl Display) {
         (self.notice)(&text);
     }

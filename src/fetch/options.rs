@@ -127,7 +127,7 @@ pub struct Transport {
     pub credentials: CredentialFiles,
 }
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Default, Clone, clap::Args)]
 pub struct CredentialFiles {
     /// A file with the gateway's bearer token
     #[arg(long, env = "SNAPGATE_TOKEN_FILE", value_name = "FILE")]

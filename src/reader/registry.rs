@@ -23,7 +23,7 @@ use crate::{
     disk::{DiskQueue, Identity},
     format::{DirName, StoreName},
     store::{Root, Snapshot, Store, StoreError},
-    throttle::Throttle,
+    throttle::{Share, Throttle},
 };
 
 /// A reader may be evicted once it has been idle for the lease divided by this: 30 s by default,
@@ -131,6 +131,16 @@ impl Registry {
 
     /// Makes a reader of a pin.
     pub fn lease(&self, pin: Arc<Pin>, client: String) -> Result<Transfer, TooManyReaders> {
+        self.lease_with(pin, self.throttle.share(), client)
+    }
+
+    /// Like [`Self::lease`], with a share that may be of another throttle.
+    pub fn lease_with(
+        &self,
+        pin: Arc<Pin>,
+        share: Share,
+        client: String,
+    ) -> Result<Transfer, TooManyReaders> {
         let mut readers = self.readers.write();
         let most = self.limits.max_readers;
         if readers.len() >= most {
@@ -139,12 +149,7 @@ impl Registry {
                 return Err(TooManyReaders(most));
             }
         }
-        let reader = Arc::new(Reader::new(
-            pin,
-            self.throttle.share(),
-            client,
-            self.totals.clone(),
-        ));
+        let reader = Arc::new(Reader::new(pin, share, client, self.totals.clone()));
         readers.insert(reader.id, reader.clone());
         Ok(Transfer::new(reader, self.disk.clone()))
     }

@@ -12,6 +12,7 @@ use super::{
     access::Access,
     observe::Monitor,
     routes::{self, ReaderContext},
+    service::Service,
     survey::Survey,
 };
 use crate::{
@@ -50,8 +51,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(20);
 /// ```
 #[derive(Debug, Clone)]
 pub struct Gateway {
-    pub(super) address: SocketAddr,
-    pub(super) router: Router,
+    router: Router,
     pub(super) access: Arc<Access>,
     pub(super) registry: Arc<Registry>,
     grace: Duration,
@@ -72,12 +72,7 @@ impl Gateway {
             max_readers: settings.max_readers as usize,
             max_age: settings.max_reader_age,
         };
-        let disk = Arc::new(DiskQueue::new(DISK_THREADS, DISK_QUEUE));
-        let registry = Arc::new(Registry::new(
-            limits,
-            Throttle::new(settings.throttle),
-            disk,
-        ));
+        let registry = start_registry(limits, Throttle::new(settings.throttle));
         let survey = Arc::new(Survey::new(root.clone()));
         let monitor = Arc::new(Monitor::new(registry.clone(), survey.clone()));
 
@@ -86,17 +81,14 @@ impl Gateway {
         repeat(&survey, |survey| drop(survey.take(None)));
         repeat(&access, Access::refresh);
         repeat(&monitor, Monitor::sample_throughput);
-        repeat(&registry, Registry::expire);
-        repeat(&registry, Registry::relieve_full_disks);
 
         let readers = ReaderContext {
-            root,
+            root: Some(root),
             registry: registry.clone(),
             hashes: Arc::new(HashCache::new()),
             advertise: settings.advertise,
         };
         Ok(Self {
-            address,
             router: routes::router(readers, &access, &monitor),
             access,
             registry,
@@ -107,6 +99,16 @@ impl Gateway {
     /// Every route, behind the access rules and the throttle.
     pub fn router(&self) -> Router {
         routes::mountable(self.router.clone())
+    }
+
+    /// For our own listener.
+    pub(crate) fn service(&self) -> Service {
+        let access = self.access.clone();
+        Service {
+            router: self.router.clone(),
+            registry: self.registry.clone(),
+            tls: Arc::new(move || access.tls()),
+        }
     }
 
     /// The throttle that the readers share.
@@ -125,6 +127,15 @@ impl Gateway {
         }
         self.registry.end_all();
     }
+}
+
+/// A table of readers, with its disk queue and its upkeep.
+pub(super) fn start_registry(limits: Limits, throttle: Throttle) -> Arc<Registry> {
+    let disk = Arc::new(DiskQueue::new(DISK_THREADS, DISK_QUEUE));
+    let registry = Arc::new(Registry::new(limits, throttle, disk));
+    repeat(&registry, Registry::expire);
+    repeat(&registry, Registry::relieve_full_disks);
+    registry
 }
 
 /// Runs `chore` again and again while `part` lives. It does not go through the disk queue, where a

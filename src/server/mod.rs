@@ -11,7 +11,8 @@
 //! | `access` | Decides who gets in |
 //! | `body` | Turns ranges of pinned files into response bodies |
 //!
-//! `survey`, `settings` and `error` lie under them all. An application that embeds the gateway
+//! `service`, `survey`, `settings` and `error` lie under them all. `pin_server` stands above: it is
+//! the same listener and readers, put together for the jar. An application that embeds the gateway
 //! brings its own listener, so every rule about requests belongs below `listen`.
 
 mod access;
@@ -20,12 +21,15 @@ mod error;
 mod gateway;
 mod listen;
 mod observe;
+mod pin_server;
 mod routes;
+mod service;
 mod settings;
 mod survey;
 
 pub use gateway::Gateway;
 pub(crate) use listen::Listener;
+pub(crate) use pin_server::PinServer;
 #[cfg(fuzzing)]
 pub use routes::Resource;
 pub use settings::{Settings, StartError};

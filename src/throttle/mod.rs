@@ -20,11 +20,13 @@
 //! ```
 
 mod body;
+mod grants;
 mod layer;
 mod pacer;
 mod rate;
 
 pub use body::PacedBody;
+pub(crate) use grants::Grants;
 pub use layer::{Paced, PacedFuture, ThrottleLayer};
 pub use pacer::{Share, Throttle};
 pub use rate::{Rate, RateError};

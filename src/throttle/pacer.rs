@@ -24,7 +24,7 @@ use tokio::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::Rate;
+use super::{Grants, Rate};
 
 /// How far senders may catch up after a late wake-up, which is also the largest burst.
 const SLACK: Duration = Duration::from_millis(20);
@@ -58,6 +58,8 @@ pub struct Share(Arc<ShareState>);
 #[derive(Debug)]
 struct ShareState {
     throttle: Throttle,
+    /// If it has these, they take the place of the throttle's turns.
+    grants: Option<Grants>,
     /// Its lock is fair, so the share's bodies take turns at it.
     allowance: Mutex<Allowance>,
     waiting: AtomicUsize,
@@ -129,8 +131,18 @@ impl Throttle {
 
     /// A new share, equal to every other.
     pub fn share(&self) -> Share {
+        self.new_share(None)
+    }
+
+    /// A share that `grants` pace, in place of this throttle's rate.
+    pub(crate) fn share_granted_by(&self, grants: Grants) -> Share {
+        self.new_share(Some(grants))
+    }
+
+    fn new_share(&self, grants: Option<Grants>) -> Share {
         Share(Arc::new(ShareState {
             throttle: self.clone(),
+            grants,
             allowance: Mutex::new(Allowance::none()),
             closed: CancellationToken::new(),
             demand: AtomicUsize::new(0),
@@ -216,7 +228,7 @@ impl Share {
     }
 
     pub(super) fn is_limited(&self) -> bool {
-        self.0.throttle.rate() != Rate::OFF
+        self.0.grants.is_some() || self.0.throttle.rate() != Rate::OFF
     }
 
     /// Waits until some of `wanted` bytes may be sent, and returns how many.
@@ -230,6 +242,15 @@ impl Share {
         let _demand = Waiting::count(&self.0.demand, wanted.min(MAX_QUANTUM) as usize);
         let _in_throttle = Waiting::count(&throttle.0.waiting, 1);
         let mut allowance = self.0.allowance.lock().await;
+        if let Some(grants) = &self.0.grants {
+            // These were taken from their owner's budget, so they do not lapse.
+            if allowance.bytes == 0 {
+                allowance.bytes = grants.next().await;
+            }
+            let granted = wanted.min(allowance.bytes);
+            allowance.bytes -= granted;
+            return granted;
+        }
         if allowance.bytes == 0 || allowance.granted_at.elapsed() > ALLOWANCE_LIFE {
             *allowance = throttle.turn(&self.0.demand).await;
         }

@@ -14,6 +14,7 @@ mod decide;
 
 use std::{
     collections::HashSet,
+    fmt::Display,
     time::{Duration, Instant},
 };
 
@@ -24,7 +25,7 @@ use parking_lot::Mutex;
 use super::{
     context::Context,
     error::{Cause, Next, TransferError},
-    source::{RemoteSnapshot, Source},
+    source::RemoteSnapshot,
 };
 use crate::format::{DirName, StoreName};
 
@@ -154,7 +155,7 @@ impl Retry {
     }
 
     /// Says what the attempt has opened.
-    pub fn opened(&self, source: &dyn Source, remote: &RemoteSnapshot) {
+    pub fn opened(&self, source: &dyn Display, remote: &RemoteSnapshot) {
         let source = source.to_string();
         let mut history = self.history.lock();
         history.others.behind_balancer = remote.reader.to_string() != source;

@@ -242,7 +242,7 @@ impl Update<'_> {
             self.target.spare_if_history_changed(&locked.path, opened)?;
         }
         refusal::judge(opened, holdings, &locked.path, options, hosts)?;
-        retry.opened(&**source, &remote);
+        retry.opened(source, &remote);
         // `remote.files` has all that is needed of that table, in a fraction of the memory.
         remote.description.files = None;
         remote.narrow_modes_for(locked.group());

@@ -12,7 +12,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{connection::AcceptedConnection, table::ConnectionTable};
-use crate::server::{Gateway, StartError};
+use crate::server::{StartError, service::Service};
 
 /// How long responses that need no reader may take once the readers are done. They are small, and
 /// Kubernetes kills the process 5 s after the default `--grace`.
@@ -23,14 +23,14 @@ const ACCEPT_QUEUE: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 pub struct Listener {
-    gateway: Gateway,
+    service: Service,
     listener: TcpListener,
-    pub url: String,
+    /// With the port that it has got.
+    pub address: SocketAddr,
 }
 
 impl Listener {
-    pub fn bind(gateway: Gateway) -> Result<Self, StartError> {
-        let address = gateway.address;
+    pub fn bind(address: SocketAddr, service: Service) -> Result<Self, StartError> {
         let bind = || {
             let socket = match address {
                 SocketAddr::V4(_) => TcpSocket::new_v4(),
@@ -43,26 +43,23 @@ impl Listener {
             Ok((socket.local_addr()?, socket.listen(ACCEPT_QUEUE)?))
         };
         let (bound, listener) = bind().map_err(|cause| StartError::Listen(address, cause))?;
-        let scheme = if gateway.access.tls().is_some() {
-            "https"
-        } else {
-            "http"
-        };
-        let url = format!("{scheme}://{bound}");
         Ok(Self {
-            gateway,
+            service,
             listener,
-            url,
+            address: bound,
         })
     }
 
-    /// Serves until `stop`, and then drains.
-    pub async fn run(self, stop: impl Future<Output = ()>) {
+    pub fn url(&self) -> String {
+        match (self.service.tls)() {
+            Some(_) => format!("https://{}", self.address),
+            None => format!("http://{}", self.address),
+        }
+    }
+
+    /// Serves until the gateway has `drained`.
+    pub async fn run(self, drained: impl Future<Output = ()>) {
         let (tasks, closing) = (TaskTracker::new(), CancellationToken::new());
-        let drained = async {
-            stop.await;
-            self.gateway.drain().await;
-        };
         tokio::select! {
             () = self.accept(&tasks, &closing) => {}
             () = drained => {}
@@ -73,18 +70,18 @@ impl Listener {
     }
 
     async fn accept(&self, tasks: &TaskTracker, closing: &CancellationToken) {
-        let gateway = &self.gateway;
-        let table = ConnectionTable::new(gateway.registry.descriptors.for_connections);
+        let service = &self.service;
+        let table = ConnectionTable::new(service.registry.descriptors.for_connections);
         loop {
             match self.listener.accept().await {
                 Ok((stream, address)) => {
                     let connection = AcceptedConnection {
                         address,
-                        router: gateway.router.clone(),
+                        router: service.router.clone(),
                         slot: table.admit().await,
                         backlog: Arc::default(),
-                        tls: gateway.access.tls(),
-                        stall_limit: gateway.registry.limits.lease,
+                        tls: (service.tls)(),
+                        stall_limit: service.registry.limits.lease,
                         closing: closing.child_token(),
                     };
                     tasks.spawn(connection.serve(stream));

@@ -15,14 +15,15 @@ use crate::{
     disk::QueueError,
     reader::{Pin, Registry, Transfer},
     server::error::Error,
-    store::Root,
+    store::{Root, StoreError},
 };
 
 /// Up to here a request waits its turn, since plain curl would save a 429 as the file.
 const MAX_WAITING: usize = 512;
 
 pub struct ReaderContext {
-    pub root: Arc<Root>,
+    /// Without one, no request can open a reader.
+    pub root: Option<Arc<Root>>,
     pub registry: Arc<Registry>,
     pub hashes: Arc<HashCache>,
     pub advertise: Option<Url>,
@@ -38,7 +39,8 @@ impl ReaderContext {
         caller: &Caller,
         prepare: fn(&Pin),
     ) -> Result<Transfer, Error> {
-        let (root, registry) = (self.root.clone(), self.registry.clone());
+        let root = self.root.clone().ok_or(StoreError::NothingYet)?;
+        let registry = self.registry.clone();
         let pin = self.registry.disk.submit(move || {
             let store = root.choose(which.store.as_ref())?;
             let pin = registry.pin(&root, &store, which.index);

@@ -26,6 +26,7 @@ use axum::{
 pub use conditional::Resource;
 pub use context::ReaderContext;
 use http::{HeaderName, HeaderValue, StatusCode, header};
+pub use readers::prepare_manifest;
 use tower::{ServiceBuilder, util::MapRequest};
 use tower_http::{
     catch_panic::CatchPanicLayer,
@@ -54,6 +55,34 @@ pub fn router(readers: ReaderContext, access: &Arc<Access>, monitor: &Arc<Monito
     with_middleware(table(readers, access, monitor), access, monitor)
 }
 
+/// For the jar: the routes that take a reader's id, and no other.
+pub fn readers_only(readers: ReaderContext) -> Router {
+    let middleware = ServiceBuilder::new()
+        .layer(CatchPanicLayer::custom(panic_response))
+        .layer(ThrottleLayer);
+    routed(reader_table(&Arc::new(readers)))
+        .layer(middleware)
+        .with_state(())
+}
+
+/// Each of these answers only to whoever knows a reader's id.
+fn reader_table(readers: &Arc<ReaderContext>) -> Table {
+    let reading = |route: MethodRouter<_>| route.with_state(readers.clone());
+    vec![
+        (
+            "/readers/{id}",
+            reading(get(readers::describe).delete(readers::release)),
+        ),
+        ("/readers/{id}/meta", reading(get(readers::meta))),
+        ("/readers/{id}/checksums", reading(get(blocks::checksums))),
+        ("/readers/{id}/hashes", reading(post(blocks::hashes))),
+        ("/readers/{id}/blocks", reading(post(blocks::blocks))),
+        ("/readers/{id}/archive", reading(get(archive::of_reader))),
+        ("/files/{id}", reading(delete(readers::release))),
+        ("/files/{id}/{*name}", reading(get(files::read))),
+    ]
+}
+
 fn table(readers: ReaderContext, access: &Arc<Access>, monitor: &Arc<Monitor>) -> Table {
     let admin = Arc::new(admin::AdminContext {
         access: access.clone(),
@@ -75,24 +104,13 @@ fn table(readers: ReaderContext, access: &Arc<Access>, monitor: &Arc<Monitor>) -
     let open = reading(post(readers::open)).route_layer(hide_location);
     let openapi =
         async |_: extract::Params| ([(header::CONTENT_TYPE, "application/yaml")], OPENAPI);
-    vec![
+    let mut table = vec![
         ("/snapshots", get(snapshots::list).with_state(listings)),
         (
             "/readers",
             get(admin::readers).with_state(admin.clone()).merge(open),
         ),
-        (
-            "/readers/{id}",
-            reading(get(readers::describe).delete(readers::release)),
-        ),
-        ("/readers/{id}/meta", reading(get(readers::meta))),
-        ("/readers/{id}/checksums", reading(get(blocks::checksums))),
-        ("/readers/{id}/hashes", reading(post(blocks::hashes))),
-        ("/readers/{id}/blocks", reading(post(blocks::blocks))),
-        ("/readers/{id}/archive", reading(get(archive::of_reader))),
         ("/archive", reading(get(archive::of_store))),
-        ("/files/{id}", reading(delete(readers::release))),
-        ("/files/{id}/{*name}", reading(get(files::read))),
         (
             "/throttle",
             get(admin::throttle)
@@ -110,7 +128,9 @@ fn table(readers: ReaderContext, access: &Arc<Access>, monitor: &Arc<Monitor>) -
         ),
         ("/openapi.yaml", get(openapi)),
         ("/", get(monitoring::page).with_state(page)),
-    ]
+    ];
+    table.extend(reader_table(&readers));
+    table
 }
 
 /// `Router::layer` covers only the routes that are there already, so none may be added afterwards.
@@ -142,6 +162,11 @@ fn with_middleware(table: Table, access: &Arc<Access>, monitor: &Monitor) -> Rou
             access.clone(),
         )));
 
+    // Without the state, axum builds a stateless handler's service anew for each request.
+    routed(table).layer(middleware).with_state(())
+}
+
+fn routed(table: Table) -> Router {
     let mut router = Router::new();
     for (pattern, methods) in table {
         router = router.route(pattern, methods);
@@ -152,9 +177,6 @@ fn with_middleware(table: Table, access: &Arc<Access>, monitor: &Monitor) -> Rou
             let detail = "this route takes only the methods in the Allow header";
             Error::request(StatusCode::METHOD_NOT_ALLOWED, detail)
         })
-        .layer(middleware)
-        // Without this, axum builds a stateless handler's service anew for each request.
-        .with_state(())
 }
 
 /// For an embedding application's subscriber; `serve` logs nothing at the debug level. It names
@@ -218,7 +240,7 @@ mod tests {
         let (registry, survey) = (gateway.registry.clone(), Survey::new(root.clone()));
         let monitor = Arc::new(Monitor::new(registry.clone(), Arc::new(survey)));
         let readers = ReaderContext {
-            root,
+            root: Some(root),
             registry,
             hashes: Arc::new(HashCache::new()),
             advertise: None,

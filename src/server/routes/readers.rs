@@ -29,11 +29,17 @@ pub async fn open(
     caller: Caller,
     JsonBody(which): JsonBody<OpenRequest>,
 ) -> Result<Response, Error> {
-    let serialise = |pin: &Pin| drop(pin.derived(ManifestStart::of));
-    let transfer = context.open_reader(which, &caller, serialise).await?;
+    let transfer = context
+        .open_reader(which, &caller, prepare_manifest)
+        .await?;
     let location = [(header::LOCATION, reader_uri(&transfer, &caller))];
     let manifest = manifest(&context, &transfer, &caller)?;
     Ok((StatusCode::CREATED, location, manifest).into_response())
+}
+
+/// Serialises the file table. Blocks.
+pub fn prepare_manifest(pin: &Pin) {
+    pin.derived(ManifestStart::of);
 }
 
 pub async fn describe(
@@ -67,7 +73,7 @@ fn reader_uri(transfer: &Transfer, caller: &Caller) -> String {
     format!("{}/readers/{}", caller.base, transfer.reader.id)
 }
 
-/// Does not block, since [`open`] has serialised the file table.
+/// Does not block, since [`prepare_manifest`] has run.
 fn manifest(
     context: &ReaderContext,
     transfer: &Transfer,

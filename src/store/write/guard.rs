@@ -18,6 +18,8 @@ use crate::{
 pub enum Guard<'a> {
     /// For a node's first snapshot: there must be no node yet.
     NewNode,
+    /// The running node is the one that asks, through the jar, and will publish for itself.
+    NodeItself,
     Fetch {
         /// Whether a node is meant to load the store, though none may be there yet.
         seeding: bool,
@@ -30,6 +32,9 @@ pub enum Guard<'a> {
 
 impl Guard<'_> {
     pub fn check(self, store: &Path) -> Result<(), WriteError> {
+        if matches!(self, Self::NodeItself) {
+            return Ok(());
+        }
         let node = Node::beside(store)?;
         if let Some(node) = &node {
             self.check_node(node, store)?;

@@ -7,9 +7,9 @@ use rustls::ClientConfig;
 
 use super::compression::Compression;
 use crate::{
-    credentials::{CredentialError, Token},
+    credentials::{CredentialError, Token, pinned},
     fetch::{context::Context, options::CredentialFiles},
-    throttle::{Rate, Share, Throttle},
+    throttle::Share,
 };
 
 pub struct Client {
@@ -20,11 +20,11 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(context: &Context, credentials: Credentials, throttle: Rate) -> Arc<Self> {
+    pub fn new(context: &Context, credentials: Credentials, throttle: Share) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             credentials,
-            throttle: Throttle::new(throttle).share(),
+            throttle,
             compression: Compression::default(),
         })
     }
@@ -46,6 +46,15 @@ impl Credentials {
             token: Mutex::new(token),
             tls: Mutex::new(tls.map(Arc::new)),
         })
+    }
+
+    /// For a server that has the certificate with this fingerprint, and wants no credential.
+    pub fn pinned(fingerprint: blake3::Hash) -> Self {
+        Self {
+            files: CredentialFiles::default(),
+            token: Mutex::new(None),
+            tls: Mutex::new(Some(Arc::new(pinned::client(fingerprint)))),
+        }
     }
 
     /// Reads the files again, so that a long copy or a standing backup outlives their rotation.

@@ -71,6 +71,14 @@ impl Endpoint {
         self.url.as_str().trim_end_matches('/')
     }
 
+    /// Makes a connection for the next request, or fails once `time` is up.
+    pub fn connect_within(&self, time: Duration) -> Result<(), TransferError> {
+        let connecting = async { timeout(time, self.connection()).await };
+        let late = |_| Cause::Unreachable("the connection timed out".into()).at(self);
+        self.keep(self.client.context.block_on(connecting)?.map_err(late)??);
+        Ok(())
+    }
+
     /// Returns once the head of a successful response has come.
     pub fn send(
         &self,

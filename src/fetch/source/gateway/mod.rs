@@ -11,7 +11,7 @@ mod endpoint;
 mod problem;
 mod reader;
 
-use std::{fmt, net::SocketAddr, sync::Arc};
+use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
 pub use client::{Client, Credentials};
 use endpoint::Endpoint;
@@ -85,13 +85,49 @@ impl Source for GatewaySource {
             "/readers",
             Some(&OpenRequest { store, index }),
         )?;
-        let manifest: Manifest = response.json("the manifest")?;
-        let description = Description {
-            files: manifest.files,
-            ..manifest.snapshot
-        };
-        let names = description.files.iter().flatten().map(|it| it.name.clone());
-        let reader = GatewayReader::hold(&self.0, manifest.reader, names.collect())?;
-        RemoteSnapshot::new(description, Box::new(reader))
+        hold(&self.0, response.json("the manifest")?)
     }
+}
+
+/// One reader that somebody else has opened, on a server that opens none for its clients.
+pub struct PinnedSource {
+    endpoint: Arc<Endpoint>,
+    id: String,
+}
+
+impl PinnedSource {
+    /// Fails unless the server is reached, and has proved who it is, within `time`.
+    pub fn connect(
+        client: &Arc<Client>,
+        url: Url,
+        id: String,
+        time: Duration,
+    ) -> Result<Self, TransferError> {
+        let endpoint = Endpoint::new(client, url, None);
+        endpoint.connect_within(time)?;
+        Ok(Self { endpoint, id })
+    }
+
+    pub fn open(&self) -> Result<RemoteSnapshot, TransferError> {
+        let path = format!("/readers/{}", self.id);
+        let response = self.endpoint.send(Method::GET, &path, None::<&()>)?;
+        hold(&self.endpoint, response.json("the manifest")?)
+    }
+}
+
+impl fmt::Display for PinnedSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.endpoint.fmt(f)
+    }
+}
+
+/// Takes charge of the manifest's reader.
+fn hold(endpoint: &Arc<Endpoint>, manifest: Manifest) -> Result<RemoteSnapshot, TransferError> {
+    let description = Description {
+        files: manifest.files,
+        ..manifest.snapshot
+    };
+    let names = description.files.iter().flatten().map(|it| it.name.clone());
+    let reader = GatewayReader::hold(endpoint, manifest.reader, names.collect())?;
+    RemoteSnapshot::new(description, Box::new(reader))
 }

@@ -1,0 +1,192 @@
+package snapgate.jraft;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.InputStreamReader;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * The JVM's one snapgate process. It ends when its stdin closes, as it does when the JVM ends in
+ * any way. No caller ever waits for a pipe, so a child that hangs holds up no lock of JRaft's.
+ */
+final class Child {
+    private static final Logger LOG = LoggerFactory.getLogger(Child.class);
+    private static final String PROTOCOL = "1";
+    /** The child speaks at least this often. */
+    private static final long TICK_MS = 250;
+    /** Counted, not timed, so that a long pause of the JVM's own does not condemn the child. */
+    private static final int SILENT_TICKS = 16;
+
+    private static Child current;
+
+    private final Process process;
+    private final BlockingQueue<Message> outbox = new LinkedBlockingQueue<>();
+    private final Map<Long, Call> calls = new ConcurrentHashMap<>();
+    private final AtomicLong lastId = new AtomicLong();
+    private final AtomicLong linesHeard = new AtomicLong();
+    private final Thread writer = Threads.of("writer", this::writeRequests);
+    private final Thread logger = Threads.of("logger", this::logStderr);
+    private volatile String lastWords;
+    /** Why it has ended, or null while it runs. */
+    private volatile String ending;
+
+    private Child(Process process) {
+        this.process = process;
+    }
+
+    /** Starts one if none runs. It takes requests at once, and says later if it cannot serve them. */
+    static synchronized Child get(Path store) throws IOException, InterruptedException {
+        if (current == null || current.ending != null || !current.process.isAlive()) {
+            if (current != null) {
+                // The next one wants its port.
+                current.process.waitFor(TICK_MS, TimeUnit.MILLISECONDS);
+            }
+            List<String> arguments = new ArrayList<>(Arrays.asList("child", "--protocol=" + PROTOCOL));
+            if (Settings.port() != null) {
+                arguments.add("--port=".concat(Settings.port()));
+            }
+            if (Settings.throttle() != null) {
+                arguments.add("--throttle=".concat(Settings.throttle()));
+            }
+            current = new Child(Binary.start(arguments, store));
+            current.writer.start();
+            current.logger.start();
+            Threads.of("reader", current::readReplies).start();
+        }
+        return current;
+    }
+
+    Call call(Message request) {
+        Call call = new Call(lastId.incrementAndGet());
+        calls.put(call.id, call);
+        send(request.with("id", call.id));
+        if (ending != null) {
+            call.reply.offer(failure());
+        }
+        return call;
+    }
+
+    void send(Message message) {
+        outbox.add(message);
+    }
+
+    /** A request that the child answers once. */
+    final class Call {
+        private final long id;
+        private final BlockingQueue<Message> reply = new LinkedBlockingQueue<>();
+
+        private Call(long id) {
+            this.id = id;
+        }
+
+        /** Ends a copy, or releases a pin. It does not wait. */
+        void cancel() {
+            send(Message.of("cancel").with("id", id));
+        }
+
+        /** The reply, or a `failed` one if the child ends or hangs, or the time is up. */
+        Message await(long limitMs) throws InterruptedException {
+            try {
+                int silent = 0;
+                for (long waited = 0; waited < limitMs; waited += TICK_MS) {
+                    long heard = linesHeard.get();
+                    Message message = reply.poll(TICK_MS, TimeUnit.MILLISECONDS);
+                    if (message != null) {
+                        return message;
+                    }
+                    silent = linesHeard.get() == heard ? silent + 1 : 0;
+                    if (silent == SILENT_TICKS) {
+                        end("snapgate has hung, and was killed");
+                    }
+                }
+                cancel();
+                return Message.of("failed").with("reason", "snapgate took too long");
+            } finally {
+                calls.remove(id);
+            }
+        }
+    }
+
+    private void writeRequests() {
+        try {
+            while (true) {
+                process.getOutputStream().write((outbox.take().encode() + "\n").getBytes(UTF_8));
+                process.getOutputStream().flush();
+            }
+        } catch (IOException | InterruptedException ended) {
+            // The reader finds out why.
+        }
+    }
+
+    private void readReplies() {
+        try (BufferedReader lines = lines(process.getInputStream())) {
+            for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+                dispatch(Message.parse(line));
+            }
+            logger.join(TICK_MS);
+            process.waitFor(TICK_MS, TimeUnit.MILLISECONDS);
+            String status = process.isAlive() ? "" : " with status " + process.exitValue();
+            end("snapgate has ended" + status + (lastWords == null ? "" : ": " + lastWords));
+        } catch (IOException | InterruptedException | RuntimeException e) {
+            end("snapgate was killed: " + e.getMessage());
+        }
+    }
+
+    private void dispatch(Message message) {
+        if (message.is("want")) {
+            Throttles.grant(message, this);
+        } else if (!message.is("alive")) {
+            Call call = calls.get(message.number("id"));
+            if (call != null) {
+                call.reply.offer(message);
+            }
+        }
+        linesHeard.incrementAndGet();
+    }
+
+    private void logStderr() {
+        try (BufferedReader lines = lines(process.getErrorStream())) {
+            for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+                if (line.startsWith("error:") || line.startsWith("snapgate:")) {
+                    lastWords = line;
+                }
+                LOG.debug("{}", line);
+            }
+        } catch (IOException ended) {
+            // The reader finds out why.
+        }
+    }
+
+    private synchronized void end(String why) {
+        if (ending == null) {
+            ending = why;
+            writer.interrupt();
+            // It closes the pipes, which can wait for a thread that is using one.
+            Threads.of("killer", process::destroyForcibly).start();
+            calls.values().forEach(call -> call.reply.offer(failure()));
+        }
+    }
+
+    /** Another child may do better, unless this one never got as far as speaking. */
+    private Message failure() {
+        return Message.of("failed").with("reason", ending).with("transient", linesHeard.get() > 0);
+    }
+
+    private static BufferedReader lines(InputStream stream) {
+        return new BufferedReader(new InputStreamReader(stream, UTF_8));
+    }
+}

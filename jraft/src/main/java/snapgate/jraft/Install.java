@@ -1,0 +1,262 @@
+package snapgate.jraft;
+
+import com.alipay.sofa.jraft.Status;
+import com.alipay.sofa.jraft.entity.LocalStorageOutter.LocalSnapshotPbMeta;
+import com.alipay.sofa.jraft.error.RaftError;
+import com.alipay.sofa.jraft.option.SnapshotCopierOptions;
+import com.alipay.sofa.jraft.storage.io.ProtoBufFile;
+import com.alipay.sofa.jraft.storage.snapshot.Snapshot;
+import com.alipay.sofa.jraft.storage.snapshot.SnapshotCopier;
+import com.alipay.sofa.jraft.storage.snapshot.SnapshotReader;
+import com.alipay.sofa.jraft.storage.snapshot.remote.RemoteFileCopier;
+import com.alipay.sofa.jraft.storage.snapshot.remote.Session;
+import com.alipay.sofa.jraft.util.ByteBufferCollector;
+import com.alipay.sofa.jraft.util.Utils;
+import java.io.File;
+import java.io.IOException;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.CountDownLatch;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The follower's side of one install: through the child if it can, and else through JRaft's copier. */
+final class Install extends SnapshotCopier {
+    private static final Logger LOG = LoggerFactory.getLogger(Install.class);
+
+    private final Storage storage;
+    private final String uri;
+    private final SnapshotCopierOptions options;
+    private final CountDownLatch finished = new CountDownLatch(1);
+    private volatile SnapshotReader reader;
+    /** Signals the step that is under way. */
+    private Runnable canceller = () -> {};
+    private boolean cancelled;
+    /** Why it was left to JRaft's copier, if it was. */
+    private String reasonForJraft;
+    private long downloaded;
+
+    Install(Storage storage, String uri, SnapshotCopierOptions options) {
+        this.storage = storage;
+        this.uri = uri;
+        this.options = options;
+    }
+
+    @Override
+    public void start() {
+        Threads.of("install", this::run).start();
+    }
+
+    private void run() {
+        long started = System.nanoTime();
+        try {
+            reasonForJraft = tryChild();
+            if (reasonForJraft != null) {
+                useJraftsCopier();
+            }
+        } catch (InterruptedException | RuntimeException | Error e) {
+            fail(new Status(RaftError.EINTERNAL, "%s", e));
+        } finally {
+            try {
+                log((System.nanoTime() - started) / 1_000_000);
+            } finally {
+                finished.countDown();
+            }
+        }
+    }
+
+    /** Returns why JRaft's copier must do it, or null once the install has ended, well or not. */
+    private String tryChild() throws InterruptedException {
+        while (isRunning() && reader == null) {
+            String reason = storage.setbacks.reasonToStop(leader());
+            if (reason != null) {
+                return reason;
+            }
+            try {
+                attempt();
+            } catch (IOException e) {
+                storage.setbacks.note(String.valueOf(e.getMessage()), false, false);
+            } catch (RuntimeException | LinkageError e) {
+                // As with a version of JRaft that the jar does not fit.
+                storage.setbacks.note(e.toString(), false, false);
+            }
+        }
+        return null;
+    }
+
+    /** Each starts from what the last one left in staging. */
+    private void attempt() throws IOException, InterruptedException {
+        Child child = Child.get(storage.store);
+        LocalSnapshotPbMeta offered = askLeader();
+        if (offered == null) {
+            return;
+        }
+        if (Hint.in(offered) == null) {
+            throw new IOException("the leader does not have the jar");
+        }
+        Message reply = copy(child, Hint.in(offered));
+        long brought = reply.text("downloaded") == null ? 0 : reply.number("downloaded");
+        downloaded += brought;
+        if (!isRunning()) {
+            return;
+        }
+        if (!reply.is("copied")) {
+            storage.setbacks.note(reply.text("reason"), Boolean.parseBoolean(reply.text("transient")), brought > 0);
+            return;
+        }
+        requireStaged(offered);
+        reader = storage.publish(offered.getMeta().getLastIncludedIndex());
+        storage.setbacks.clear();
+    }
+
+    /** The meta that the leader offers. Null if it cannot be had, which fails JRaft's copier too. */
+    private LocalSnapshotPbMeta askLeader() throws IOException, InterruptedException {
+        RemoteFileCopier remote = new RemoteFileCopier();
+        // The count of a GetFile is whatever its throttle grants.
+        if (!remote.init(uri, wanted -> Hint.ASKING_COUNT, options)) {
+            fail(new Status(RaftError.EINVAL, "Fail to copy from: %s", uri));
+            return null;
+        }
+        ByteBufferCollector meta = ByteBufferCollector.allocate(0);
+        try (Session session = remote.startCopy2IoBuffer(Snapshot.JRAFT_SNAPSHOT_META_FILE, meta, null)) {
+            onCancel(session::cancel);
+            session.join();
+            if (!session.status().isOk()) {
+                fail(session.status());
+                return null;
+            }
+            return LocalSnapshotPbMeta.parseFrom(meta.getBuffer());
+        }
+    }
+
+    private Message copy(Child child, String hint) throws InterruptedException {
+        SnapshotReader basis = storage.hold();
+        try {
+            Child.Call call = child.call(Message.of("copy")
+                    .with("store", storage.store)
+                    .with("basis", basis == null ? null : new File(basis.getPath()).getName())
+                    .with("host", leader().substring(0, leader().lastIndexOf(':')))
+                    .with("hint", hint)
+                    .with("throttle", storage.throttleNumber));
+            onCancel(call::cancel);
+            return call.await(Long.MAX_VALUE);
+        } finally {
+            Utils.closeQuietly(basis);
+        }
+    }
+
+    /** The copy must be the very snapshot that came over the Raft RPC. Its files' order may differ. */
+    private void requireStaged(LocalSnapshotPbMeta offered) throws IOException {
+        String path = storage.staging().resolve(Snapshot.JRAFT_SNAPSHOT_META_FILE).toString();
+        LocalSnapshotPbMeta staged = new ProtoBufFile(path).load();
+        if (staged == null || !staged.getMeta().equals(offered.getMeta()) || !files(staged).equals(files(offered))) {
+            throw new IOException("the copy is not the snapshot that the leader has offered");
+        }
+    }
+
+    private static Map<String, Object> files(LocalSnapshotPbMeta meta) {
+        Map<String, Object> files = new HashMap<>();
+        for (LocalSnapshotPbMeta.File file : meta.getFilesList()) {
+            files.put(file.getName(), file.getMeta().toByteString());
+        }
+        return files;
+    }
+
+    private void useJraftsCopier() throws InterruptedException {
+        SnapshotCopier copier = storage.startJraftsCopier(uri, options);
+        if (copier == null) {
+            fail(new Status(RaftError.EINVAL, "Fail to copy from: %s", uri));
+            return;
+        }
+        try {
+            onCancel(copier::cancel);
+            copier.join();
+            reader = copier.getReader();
+            if (!copier.isOk()) {
+                fail(copier);
+            } else if (reader == null) {
+                fail(new Status(RaftError.EINTERNAL, "JRaft's copier has left no snapshot"));
+            }
+        } finally {
+            Utils.closeQuietly(copier);
+        }
+    }
+
+    /** The `host:port` of `remote://host:port/id`. */
+    private String leader() {
+        return uri.replaceFirst("^remote://([^/]*)/.*", "$1");
+    }
+
+    private void log(long millis) {
+        String way = reasonForJraft == null ? "snapgate" : "JRaft's copier, because ".concat(reasonForJraft);
+        if (reader == null) {
+            LOG.warn("snapgate: the install into {} from {} failed after {} ms, through {}: {}. {} bytes downloaded",
+                    storage.store, leader(), millis, way, getErrorMsg(), downloaded);
+            return;
+        }
+        long size = 0;
+        for (String name : reader.listFiles()) {
+            size += new File(reader.getPath(), name).length();
+        }
+        long moved = reasonForJraft == null ? downloaded : size;
+        LOG.info("snapgate: installed {} from {} in {} ms, through {}: {} bytes downloaded, {} reused",
+                reader.getPath(), leader(), millis, way, moved, Math.max(0, size - moved));
+    }
+
+    /** EIO from a copier stops the node, though it still has its own snapshot and log. */
+    private synchronized void fail(Status status) {
+        if (isOk()) {
+            boolean isEio = status.getCode() == RaftError.EIO.getNumber();
+            setError(isEio ? RaftError.EINTERNAL.getNumber() : status.getCode(), "%s", status.getErrorMsg());
+        }
+    }
+
+    private synchronized boolean isRunning() {
+        return isOk();
+    }
+
+    private void onCancel(Runnable signal) {
+        synchronized (this) {
+            canceller = signal;
+            if (!cancelled) {
+                return;
+            }
+        }
+        signal.run();
+    }
+
+    /** It runs under the node's lock, so it only signals. */
+    @Override
+    public void cancel() {
+        Runnable signal;
+        synchronized (this) {
+            cancelled = true;
+            fail(new Status(RaftError.ECANCELED, "JRaft has cancelled it"));
+            signal = canceller;
+        }
+        signal.run();
+    }
+
+    @Override
+    public void join() throws InterruptedException {
+        finished.await();
+    }
+
+    @Override
+    public SnapshotReader getReader() {
+        return reader;
+    }
+
+    /** JRaft calls it after a success too. */
+    @Override
+    public void close() {
+        if (finished.getCount() > 0) {
+            cancel();
+            try {
+                join();
+            } catch (InterruptedException e) {
+                Thread.currentThread().interrupt();
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+package snapgate.jraft;
+
+import com.alipay.sofa.jraft.option.RaftOptions;
+import com.alipay.sofa.jraft.option.SnapshotCopierOptions;
+import com.alipay.sofa.jraft.storage.SnapshotThrottle;
+import com.alipay.sofa.jraft.storage.snapshot.SnapshotCopier;
+import com.alipay.sofa.jraft.storage.snapshot.SnapshotReader;
+import com.alipay.sofa.jraft.storage.snapshot.SnapshotWriter;
+import com.alipay.sofa.jraft.storage.snapshot.local.LocalSnapshotStorage;
+import com.alipay.sofa.jraft.util.Endpoint;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.nio.file.StandardCopyOption;
+import org.apache.commons.io.FileUtils;
+
+/** JRaft's own storage, whose readers can be pinned and whose copier is ours. */
+final class Storage extends LocalSnapshotStorage {
+    /** The child fills it. JRaft and a gateway pass over it, so it outlasts a restart. */
+    private static final String STAGING = ".snapgate-staging";
+
+    final Path store;
+    final RaftOptions options;
+    final Setbacks setbacks = new Setbacks();
+    volatile Endpoint address;
+    volatile SnapshotThrottle throttle;
+    volatile Long throttleNumber;
+
+    /** Up to JRaft 1.3.12. */
+    Storage(String path, RaftOptions options) {
+        super(path, options);
+        this.store = Paths.get(path).toAbsolutePath();
+        this.options = options;
+    }
+
+    /** From JRaft 1.3.13 on. */
+    Storage(String path, String tempPath, RaftOptions options) {
+        super(path, tempPath, options);
+        this.store = Paths.get(path).toAbsolutePath();
+        this.options = options;
+    }
+
+    @Override
+    public void setServerAddr(Endpoint address) {
+        super.setServerAddr(address);
+        this.address = address;
+    }
+
+    @Override
+    public void setSnapshotThrottle(SnapshotThrottle throttle) {
+        super.setSnapshotThrottle(throttle);
+        this.throttle = throttle;
+        this.throttleNumber = Throttles.register(throttle);
+    }
+
+    @Override
+    public void shutdown() {
+        Throttles.forget(throttleNumber);
+        super.shutdown();
+    }
+
+    @Override
+    public SnapshotReader open() {
+        SnapshotReader theirs = super.open();
+        if (theirs == null) {
+            return null;
+        }
+        // Whichever is closed gives up the one reference that has just been taken.
+        SnapshotReader ours = new Reader(this, theirs.getPath());
+        return ours.init(null) ? ours : theirs;
+    }
+
+    /** Keeps the newest snapshot from being deleted until it is closed. Null if there is none. */
+    SnapshotReader hold() {
+        return getLastSnapshotIndex() == 0 ? null : super.open();
+    }
+
+    /**
+     * The node is taking a snapshot, or JRaft's copier has reached the leader. Either way what we
+     * have staged is of no more use, and they may need its space.
+     */
+    @Override
+    public SnapshotWriter create(boolean fromEmpty) {
+        FileUtils.deleteQuietly(staging().toFile());
+        setbacks.clear();
+        return super.create(fromEmpty);
+    }
+
+    @Override
+    public SnapshotCopier startToCopyFrom(String uri, SnapshotCopierOptions options) {
+        SnapshotCopier install = new Install(this, uri, options);
+        install.start();
+        return install;
+    }
+
+    SnapshotCopier startJraftsCopier(String uri, SnapshotCopierOptions options) {
+        return super.startToCopyFrom(uri, options);
+    }
+
+    Path staging() {
+        return store.resolve(STAGING);
+    }
+
+    /** Publishes staging through a writer. JRaft would not notice a rename to the snapshot's name. */
+    SnapshotReader publish(long index) throws IOException {
+        SnapshotWriter writer = super.create(true);
+        if (writer == null) {
+            throw new IOException("JRaft cannot make its temporary directory");
+        }
+        Files.move(staging(), Paths.get(writer.getPath()), StandardCopyOption.ATOMIC_MOVE);
+        if (!writer.init(null)) {
+            throw new IOException("JRaft cannot read the copy's meta");
+        }
+        writer.close();
+        // In some versions a writer that fails to close says nothing.
+        SnapshotReader published = getLastSnapshotIndex() == index ? super.open() : null;
+        if (published == null) {
+            throw new IOException("JRaft did not take the copy as its snapshot");
+        }
+        return published;
+    }
+}

@@ -1,0 +1,181 @@
+//! The follower's side: copying a leader's pin into a store's staging.
+//!
+//! It makes one attempt, with one reader. Only the jar can get another, over the Raft RPC.
+
+use std::{
+    collections::HashMap,
+    io,
+    path::Path,
+    sync::atomic::Ordering::Relaxed,
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::{
+    hint::Hint,
+    protocol::{CopyRequest, Reply},
+};
+use crate::{
+    failure::Failure,
+    fetch::{
+        Context, Progress, Retry, Timeouts, Traffic, TransferError,
+        copy::{self, Attempt, Basis, Workers},
+        source::gateway::{Client, Credentials, PinnedSource},
+    },
+    store::write::{Guard, LockedStore, Sealing, WriteError},
+    text::{inert, parse_base_url},
+    throttle::Share,
+};
+
+/// For the connection and the handshake. It allows for one lost SYN, and leaves JRaft's copier to
+/// start within two seconds if the port is blocked.
+const FIRST_CONTACT: Duration = Duration::from_millis(1500);
+/// For this long, a leader's child that could not be reached is not tried again.
+const BLOCKED_FOR: Duration = Duration::from_secs(60);
+/// After this long without progress the jar asks the leader again, which replaces a hung child.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A child that has died does not come back under the same certificate, so it is not waited for.
+const UNREACHABLE: Duration = Duration::from_millis(500);
+/// As in a fetch. Together they bound the threads that hold blocks to sixteen.
+const COPIES_AT_ONCE: usize = 4;
+const CONNECTIONS: u16 = 4;
+/// How long a child that was killed may take to let go of a store's lock, and how often it is tried.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const LOCK_POLL: Duration = Duration::from_millis(20);
+
+pub struct Copier {
+    /// Each request has its own, made from this one.
+    pub context: Context,
+    turns: Semaphore,
+    /// By certificate: when and why the child that has it could not be reached.
+    blocked: Mutex<HashMap<String, (Instant, String)>>,
+}
+
+impl Copier {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            context: Context::new(TIMEOUT, |notice| tracing::info!("{}", inert(notice)))?,
+            turns: Semaphore::new(COPIES_AT_ONCE),
+            blocked: Mutex::default(),
+        })
+    }
+
+    pub fn copy(&self, request: &CopyRequest, context: &Context, throttle: Share) -> Reply {
+        let source = match self.connect(request, context, throttle) {
+            Ok(source) => source,
+            Err(reason) => return Reply::failed(reason),
+        };
+        let traffic = Traffic::default();
+        let staged = self.stage(request, &source, context, &traffic);
+        let downloaded = traffic.downloaded.load(Relaxed);
+        match staged {
+            Ok(()) => Reply::Copied { downloaded },
+            Err(error) => Reply::Failed {
+                transient: matches!(
+                    error.code(),
+                    Failure::Unreachable | Failure::Unavailable | Failure::Tls
+                ),
+                reason: inert(error),
+                downloaded,
+            },
+        }
+    }
+
+    fn connect(
+        &self,
+        request: &CopyRequest,
+        context: &Context,
+        throttle: Share,
+    ) -> Result<PinnedSource, String> {
+        let hint = Hint::parse(&request.hint)?;
+        let key = format!("{} {} {}", request.host, hint.port, hint.certificate);
+        let mut blocked = self.blocked.lock();
+        blocked.retain(|_, (since, _)| since.elapsed() < BLOCKED_FOR);
+        if let Some((_, reason)) = blocked.get(&key) {
+            return Err(reason.clone());
+        }
+        drop(blocked);
+
+        let certificate = blake3::Hash::from_hex(&hint.certificate);
+        let certificate =
+            certificate.map_err(|why| format!("the leader's hint is invalid: {why}"))?;
+        let client = Client::new(context, Credentials::pinned(certificate), throttle);
+        let url = url_of(&request.host, hint.port)?;
+        PinnedSource::connect(&client, url, hint.reader, FIRST_CONTACT).map_err(|error| {
+            if error.code() != Failure::Interrupted {
+                self.blocked
+                    .lock()
+                    .insert(key, (Instant::now(), error.to_string()));
+            }
+            error.to_string()
+        })
+    }
+
+    fn stage(
+        &self,
+        request: &CopyRequest,
+        source: &PinnedSource,
+        context: &Context,
+        traffic: &Traffic,
+    ) -> Result<(), TransferError> {
+        let timeouts = Timeouts {
+            unreachable: UNREACHABLE,
+            ..Timeouts::all(TIMEOUT)
+        };
+        let retry = &Retry::with_timeouts(context, timeouts);
+        // It is opened before its turn comes, so that its lease is renewed meanwhile.
+        let mut remote = retry.request(|| source.open())?;
+        remote.description.files = None;
+        retry.opened(source, &remote);
+        let _turn = context.block_on(self.turns.acquire())?;
+
+        let locked = lock(&request.store, context)?;
+        remote.narrow_modes_for(locked.group());
+        let staging = locked.staging(remote.directory_mode)?;
+        let basis = request.basis.as_ref();
+        let basis = basis.map(|it| Basis::open(&locked.store, &locked.path, it, &remote));
+        let attempt = Attempt {
+            remote: &remote,
+            workers: &Workers::new(context, CONNECTIONS),
+            retry,
+            traffic,
+        };
+        let copied = copy::copy(attempt, &staging, basis.as_ref(), &[], &Progress::default())?;
+        thread::scope(|scope| {
+            // The sync takes long enough to hide this round trip.
+            scope.spawn(|| remote.reader.release());
+            staging.seal(Sealing {
+                meta: &copied.meta,
+                meta_mode: remote.meta_mode,
+                taken_at: None,
+                record: None,
+            })
+        })?;
+        Ok(())
+    }
+}
+
+/// JRaft writes an IPv6 address with its brackets or without.
+fn url_of(host: &str, port: u16) -> Result<Url, String> {
+    let host = host.trim_matches(['[', ']']);
+    if host.contains(':') {
+        return parse_base_url(&format!("https://[{host}]:{port}"));
+    }
+    parse_base_url(&format!("https://{host}:{port}"))
+}
+
+fn lock(store: &Path, context: &Context) -> Result<LockedStore<'static>, TransferError> {
+    let started = Instant::now();
+    loop {
+        match LockedStore::lock(store, Guard::NodeItself) {
+            Err(WriteError::Locked(_)) if started.elapsed() < LOCK_WAIT => {
+                context.sleep(LOCK_POLL)?
+            }
+            locked => return Ok(locked?),
+        }
+    }
+}

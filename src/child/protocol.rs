@@ -1,0 +1,120 @@
+//! The lines that the jar and its child exchange over stdin and stdout.
+//!
+//! Each is encoded as a URL's query, which Java reads and writes with no library. `op` names its
+//! kind, and `id` ties a reply to its request.
+
+use std::{fmt::Display, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_urlencoded::{de::Error, from_str};
+
+use crate::{format::DirName, text::inert};
+
+/// The jar names it when it starts the child. Raise it for any change that the other side would
+/// misread.
+pub const VERSION: u32 = 1;
+
+pub enum Request {
+    Pin(PinRequest),
+    Copy(CopyRequest),
+    /// Interrupts the copy, or releases the pin, that had this id. It has no reply of its own.
+    Cancel(Cancel),
+    /// Answers [`Reply::Want`].
+    Grant(Grant),
+}
+
+#[derive(Deserialize)]
+pub struct PinRequest {
+    pub id: u64,
+    /// The directory that JRaft is offering.
+    pub snapshot: PathBuf,
+    /// The node's Raft address.
+    pub host: String,
+    pub raft_port: u16,
+    /// The jar's number for the node's own throttle, if it has one.
+    pub throttle: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct CopyRequest {
+    pub id: u64,
+    pub store: PathBuf,
+    /// The node's snapshot, which the jar keeps from being deleted.
+    pub basis: Option<DirName>,
+    /// The leader's, from JRaft's own URI.
+    pub host: String,
+    pub hint: String,
+    pub throttle: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Cancel {
+    pub id: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Grant {
+    pub id: u64,
+    pub bytes: u64,
+}
+
+impl Request {
+    pub fn parse(line: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        #[serde(tag = "op", rename_all = "lowercase")]
+        enum Op {
+            Pin,
+            Copy,
+            Cancel,
+            Grant,
+        }
+        // A tagged enum with the fields in it would get each number as text.
+        Ok(match from_str(line)? {
+            Op::Pin => Self::Pin(from_str(line)?),
+            Op::Copy => Self::Copy(from_str(line)?),
+            Op::Cancel => Self::Cancel(from_str(line)?),
+            Op::Grant => Self::Grant(from_str(line)?),
+        })
+    }
+}
+
+/// What the child says.
+#[derive(Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+pub enum Reply {
+    Pinned {
+        hint: String,
+    },
+    /// Staging is whole, verified and synced.
+    Copied {
+        downloaded: u64,
+    },
+    Failed {
+        reason: String,
+        /// Whether another attempt, with a new hint, may do better.
+        transient: bool,
+        downloaded: u64,
+    },
+    /// Asks a node's throttle for a grant. Its id is the child's own.
+    Want {
+        throttle: u64,
+        bytes: u64,
+    },
+    /// Fills any silence, so that the jar can tell a long copy from a child that hangs.
+    Alive,
+}
+
+impl Reply {
+    pub fn failed(reason: impl Display) -> Self {
+        Self::Failed {
+            reason: inert(reason),
+            transient: false,
+            downloaded: 0,
+        }
+    }
+
+    pub fn line(&self, id: u64) -> String {
+        let fields = serde_urlencoded::to_string(self).expect("its fields are flat");
+        format!("id={id}&{fields}\n")
+    }
+}

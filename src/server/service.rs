@@ -1,0 +1,17 @@
+//! What a listener serves.
+
+use std::sync::Arc;
+
+use axum::Router;
+use rustls::ServerConfig;
+
+use crate::reader::Registry;
+
+#[derive(Clone)]
+pub struct Service {
+    pub router: Router,
+    /// Its limits are the connections' too.
+    pub registry: Arc<Registry>,
+    /// Asked for each connection, since a certificate may be replaced. `None` means plain HTTP.
+    pub tls: Arc<dyn Fn() -> Option<Arc<ServerConfig>> + Send + Sync>,
+}
