@@ -9,9 +9,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from .jar import Install, installs, jar
 from .java import QUICK_JVM, counter_classpath, java
 from .process import Process, free_port
-from .snapgate import Gateway
+from .snapgate import BINARY, Gateway
 from .wait import PATIENCE
 
 
@@ -31,6 +32,8 @@ class Options:
     jvm: tuple[str, ...] = QUICK_JVM
     classpath: str | None = None
     """In place of the counter's own."""
+    jar: bool = False
+    """Whether it has snapgate's jar. A `-Dsnapgate.binary` in `jvm` overrides the tested binary."""
     user: int | None = None
     """The uid and gid of the node and its data directory. Setting it takes root."""
 
@@ -38,7 +41,7 @@ class Options:
         return [
             f"--{name.replace('_', '-')}={value}"
             for name, value in vars(self).items()
-            if name not in ("jvm", "classpath", "user")
+            if name not in ("jvm", "classpath", "jar", "user")
         ]
 
     def launcher(self) -> list[str]:
@@ -92,9 +95,12 @@ class Node:
         """Start without waiting. `peers` is the initial configuration: none, for a joiner."""
         assert not self.running
         classpath = self.options.classpath or counter_classpath(self.version)
+        jvm = self.options.jvm
+        if self.options.jar:
+            classpath, jvm = f"{classpath}:{jar()}", (f"-Dsnapgate.binary={BINARY}", *jvm)
         command = [
             *self.options.launcher(),
-            *java(classpath, self.home, self.options.jvm),
+            *java(classpath, self.home, jvm),
             "snapgate.counter.Main",
             f"--dir={self.dir}",
             f"--address={self.address}",
@@ -174,6 +180,10 @@ class Node:
 
     def transfer_to(self, peer: "Node") -> None:
         self._request("POST", "/transfer", peer.address)
+
+    def jar_installs(self) -> list[Install]:
+        """Those since the start."""
+        return installs(self.process.output())
 
     def install_requests(self) -> int:
         """Snapshots that a leader has offered since the start, whether loaded or not."""
