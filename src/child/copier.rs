@@ -5,6 +5,7 @@
 use std::{
     collections::HashMap,
     io,
+    net::SocketAddr,
     path::Path,
     sync::atomic::Ordering::Relaxed,
     thread,
@@ -13,7 +14,6 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use url::Url;
 
 use super::{
     hint::Hint,
@@ -51,8 +51,8 @@ pub struct Copier {
     /// Each request has its own, made from this one.
     pub context: Context,
     turns: Semaphore,
-    /// By certificate: when and why the child that has it could not be reached.
-    blocked: Mutex<HashMap<String, (Instant, String)>>,
+    /// By address and certificate: when and why that child could not be reached.
+    blocked: Mutex<HashMap<(SocketAddr, String), (Instant, String)>>,
 }
 
 impl Copier {
@@ -92,7 +92,8 @@ impl Copier {
         throttle: Share,
     ) -> Result<PinnedSource, String> {
         let hint = Hint::parse(&request.hint)?;
-        let key = format!("{} {} {}", request.host, hint.port, hint.certificate);
+        let address = SocketAddr::new(request.host, hint.port);
+        let key = (address, hint.certificate.clone());
         let mut blocked = self.blocked.lock();
         blocked.retain(|_, (since, _)| since.elapsed() < BLOCKED_FOR);
         if let Some((_, reason)) = blocked.get(&key) {
@@ -104,7 +105,7 @@ impl Copier {
         let certificate =
             certificate.map_err(|why| format!("the leader's hint is invalid: {why}"))?;
         let client = Client::new(context, Credentials::pinned(certificate), throttle);
-        let url = url_of(&request.host, hint.port)?;
+        let url = parse_base_url(&format!("https://{address}"))?;
         PinnedSource::connect(&client, url, hint.reader, FIRST_CONTACT).map_err(|error| {
             if error.code() != Failure::Interrupted {
                 self.blocked
@@ -157,15 +158,6 @@ impl Copier {
         })?;
         Ok(())
     }
-}
-
-/// JRaft writes an IPv6 address with its brackets or without.
-fn url_of(host: &str, port: u16) -> Result<Url, String> {
-    let host = host.trim_matches(['[', ']']);
-    if host.contains(':') {
-        return parse_base_url(&format!("https://[{host}]:{port}"));
-    }
-    parse_base_url(&format!("https://{host}:{port}"))
 }
 
 fn lock(store: &Path, context: &Context) -> Result<LockedStore<'static>, TransferError> {

@@ -108,7 +108,7 @@ impl Child {
         let wanted = self.port.or(request.raft_port.checked_add(PORT_OFFSET));
         let pinned = self
             .server
-            .listen(&request.host, wanted.unwrap_or(0))
+            .listen((request.host, wanted.unwrap_or(0)).into())
             .and_then(|port| {
                 let reader = self
                     .server

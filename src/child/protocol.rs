@@ -3,7 +3,7 @@
 //! Each is encoded as a URL's query, which Java reads and writes with no library. `op` names its
 //! kind, and `id` ties a reply to its request.
 
-use std::{fmt::Display, path::PathBuf};
+use std::{fmt::Display, net::IpAddr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_urlencoded::{de::Error, from_str};
@@ -29,7 +29,7 @@ pub struct PinRequest {
     /// The directory that JRaft is offering.
     pub snapshot: PathBuf,
     /// The node's Raft address.
-    pub host: String,
+    pub host: IpAddr,
     pub raft_port: u16,
     /// The jar's number for the node's own throttle, if it has one.
     pub throttle: Option<u64>,
@@ -42,7 +42,7 @@ pub struct CopyRequest {
     /// The node's snapshot, which the jar keeps from being deleted.
     pub basis: Option<DirName>,
     /// The leader's, from JRaft's own URI.
-    pub host: String,
+    pub host: IpAddr,
     pub hint: String,
     pub throttle: Option<u64>,
 }

@@ -2,13 +2,7 @@
 //!
 //! No request can list or open anything, and TLS is always on. A reader's id is the only credential.
 
-use std::{
-    collections::HashMap,
-    net::{SocketAddr, ToSocketAddrs},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -43,8 +37,8 @@ pub struct PinServer {
     pub fingerprint: blake3::Hash,
     service: Service,
     runtime: Handle,
-    /// The port that each host and wanted port has got. A JVM may run nodes at several addresses.
-    ports: Mutex<HashMap<(String, u16), u16>>,
+    /// The port that each wanted address has got. A JVM may run nodes at several addresses.
+    ports: Mutex<HashMap<SocketAddr, u16>>,
 }
 
 impl PinServer {
@@ -70,31 +64,20 @@ impl PinServer {
         })
     }
 
-    /// Listens on `host`'s interface, unless it does already: at the `wanted` port, or any if that is
-    /// taken. Returns the port. Blocks.
-    pub fn listen(&self, host: &str, wanted: u16) -> anyhow::Result<u16> {
+    /// Listens at the `wanted` address, unless it does already, or at any port if that one is taken.
+    /// Returns the port.
+    pub fn listen(&self, wanted: SocketAddr) -> anyhow::Result<u16> {
         let mut ports = self.ports.lock();
-        let key = (host.to_owned(), wanted);
-        if let Some(&port) = ports.get(&key) {
+        if let Some(&port) = ports.get(&wanted) {
             return Ok(port);
         }
         let _in_runtime = self.runtime.enter();
-        let addresses = (host.trim_matches(['[', ']']), 0).to_socket_addrs();
-        let ips = addresses
-            .with_context(|| format!("cannot resolve {host}"))?
-            .map(|it| it.ip());
-        let mut bound = Err(anyhow::anyhow!("{host} has no address"));
-        for address in ips.flat_map(|ip| [wanted, 0].map(|port| SocketAddr::new(ip, port))) {
-            bound = Listener::bind(address, self.service.clone()).map_err(Into::into);
-            if bound.is_ok() {
-                break;
-            }
-        }
-        let listener = bound?;
+        let bind = |address| Listener::bind(address, self.service.clone());
+        let listener = bind(wanted).or_else(|_| bind(SocketAddr::new(wanted.ip(), 0)))?;
         let port = listener.address.port();
         tracing::info!(address = %listener.address, "listening");
         self.runtime.spawn(listener.run(std::future::pending()));
-        Ok(*ports.entry(key).or_insert(port))
+        Ok(*ports.entry(wanted).or_insert(port))
     }
 
     /// Opens a reader of this very directory. Blocks.

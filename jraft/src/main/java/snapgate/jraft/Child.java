@@ -6,6 +6,7 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
+import java.net.InetAddress;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -68,6 +69,11 @@ final class Child {
             Threads.of("reader", current::readReplies).start();
         }
         return current;
+    }
+
+    /** The child gets addresses, since only the JVM knows what the Raft RPC makes of a name. */
+    static String resolve(String host) throws IOException {
+        return InetAddress.getByName(host).getHostAddress();
     }
 
     Call call(Message request) {

@@ -129,13 +129,13 @@ final class Install extends SnapshotCopier {
         }
     }
 
-    private Message copy(Child child, String hint) throws InterruptedException {
+    private Message copy(Child child, String hint) throws IOException, InterruptedException {
         SnapshotReader basis = storage.hold();
         try {
             Child.Call call = child.call(Message.of("copy")
                     .with("store", storage.store)
                     .with("basis", basis == null ? null : new File(basis.getPath()).getName())
-                    .with("host", leader().substring(0, leader().lastIndexOf(':')))
+                    .with("host", Child.resolve(leader().substring(0, leader().lastIndexOf(':'))))
                     .with("hint", hint)
                     .with("throttle", storage.throttleNumber));
             onCancel(call::cancel);

@@ -61,7 +61,7 @@ final class Offer extends SnapshotFileReader {
     private Message askToPin() throws IOException, InterruptedException {
         Message request = Message.of("pin")
                 .with("snapshot", new File(getPath()).getAbsolutePath())
-                .with("host", storage.address.getIp())
+                .with("host", Child.resolve(storage.address.getIp()))
                 .with("raft_port", storage.address.getPort())
                 .with("throttle", storage.throttleNumber);
         Child.Call call = Child.get(storage.store).call(request);
