@@ -26,7 +26,7 @@ use crate::{
         copy::{self, Attempt, Basis, Workers},
         source::gateway::{Client, Credentials, PinnedSource},
     },
-    store::write::{Guard, LockedStore, Sealing, WriteError},
+    store::write::{Guard, Leftovers, LockedStore, Sealing, WriteError},
     text::{inert, parse_base_url},
     throttle::Share,
 };
@@ -34,6 +34,8 @@ use crate::{
 /// For the connection and the handshake. It allows for one lost SYN, and leaves JRaft's copier to
 /// start within two seconds if the port is blocked.
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
+/// Three such failures fit into those two seconds too.
+const AT_ONCE: Duration = Duration::from_millis(200);
 /// For this long, a leader's child that could not be reached is not tried again.
 const BLOCKED_FOR: Duration = Duration::from_secs(60);
 /// After this long without progress the jar asks the leader again, which replaces a hung child.
@@ -67,7 +69,7 @@ impl Copier {
     pub fn copy(&self, request: &CopyRequest, context: &Context, throttle: Share) -> Reply {
         let source = match self.connect(request, context, throttle) {
             Ok(source) => source,
-            Err(reason) => return Reply::failed(reason),
+            Err(failure) => return failure,
         };
         let traffic = Traffic::default();
         let staged = self.stage(request, &source, context, &traffic);
@@ -90,29 +92,35 @@ impl Copier {
         request: &CopyRequest,
         context: &Context,
         throttle: Share,
-    ) -> Result<PinnedSource, String> {
-        let hint = Hint::parse(&request.hint)?;
+    ) -> Result<PinnedSource, Reply> {
+        let hint = Hint::parse(&request.hint).map_err(Reply::failed)?;
         let address = SocketAddr::new(request.host, hint.port);
         let key = (address, hint.certificate.clone());
         let mut blocked = self.blocked.lock();
         blocked.retain(|_, (since, _)| since.elapsed() < BLOCKED_FOR);
         if let Some((_, reason)) = blocked.get(&key) {
-            return Err(reason.clone());
+            return Err(Reply::failed(reason));
         }
         drop(blocked);
 
-        let certificate = blake3::Hash::from_hex(&hint.certificate);
-        let certificate =
-            certificate.map_err(|why| format!("the leader's hint is invalid: {why}"))?;
+        let certificate = blake3::Hash::from_hex(&hint.certificate).map_err(Reply::failed)?;
         let client = Client::new(context, Credentials::pinned(certificate), throttle);
-        let url = parse_base_url(&format!("https://{address}"))?;
+        let url = parse_base_url(&format!("https://{address}")).map_err(Reply::failed)?;
+        let started = Instant::now();
         PinnedSource::connect(&client, url, hint.reader, FIRST_CONTACT).map_err(|error| {
-            if error.code() != Failure::Interrupted {
+            // A child that has just died refuses at once, and its successor costs little to try. What
+            // is staged is worth waiting for, since JRaft's copier would start from nothing.
+            let transient = started.elapsed() < AT_ONCE || Leftovers::has_staging(&request.store);
+            if !transient && error.code() != Failure::Interrupted {
                 self.blocked
                     .lock()
                     .insert(key, (Instant::now(), error.to_string()));
             }
-            error.to_string()
+            Reply::Failed {
+                reason: inert(error),
+                transient,
+                downloaded: 0,
+            }
         })
     }
 

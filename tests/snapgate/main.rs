@@ -5,6 +5,7 @@
 mod harness;
 
 mod backup;
+mod child;
 mod commands;
 mod faults;
 mod fetch;

@@ -71,6 +71,10 @@ impl Leftovers {
         found
     }
 
+    pub fn has_staging(store: &Path) -> bool {
+        store.join(STAGING).exists()
+    }
+
     /// The bytes of disk that an earlier run has filled for these files of `store`.
     pub fn staged_space<'n>(store: &Path, names: impl Iterator<Item = &'n FileName>) -> u64 {
         let places = [Some(store.join(STAGING)), Self::of(store).parking()];

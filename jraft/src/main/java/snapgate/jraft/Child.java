@@ -2,10 +2,9 @@ package snapgate.jraft;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.InputStreamReader;
 import java.net.InetAddress;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -32,6 +31,11 @@ final class Child {
     /** Counted, not timed, so that a long pause of the JVM's own does not condemn the child. */
     private static final int SILENT_TICKS = 16;
 
+    /** Java adds a signal's number to this, as a shell does. */
+    private static final int SIGNALLED = 128;
+    /** Far more than any of the child's. Whatever `snapgate.binary` names must not fill the node's heap. */
+    private static final int MAX_LINE = 64 << 10;
+
     private static Child current;
 
     private final Process process;
@@ -42,6 +46,7 @@ final class Child {
     private final Thread writer = Threads.of("writer", this::writeRequests);
     private final Thread logger = Threads.of("logger", this::logStderr);
     private volatile String lastWords;
+    private volatile boolean wasKilled;
     /** Why it has ended, or null while it runs. */
     private volatile String ending;
 
@@ -139,12 +144,13 @@ final class Child {
     }
 
     private void readReplies() {
-        try (BufferedReader lines = lines(process.getInputStream())) {
-            for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+        try (InputStream lines = process.getInputStream()) {
+            for (String line = readLine(lines); line != null; line = readLine(lines)) {
                 dispatch(Message.parse(line));
             }
             logger.join(TICK_MS);
             process.waitFor(TICK_MS, TimeUnit.MILLISECONDS);
+            wasKilled = !process.isAlive() && process.exitValue() > SIGNALLED;
             String status = process.isAlive() ? "" : " with status " + process.exitValue();
             end("snapgate has ended" + status + (lastWords == null ? "" : ": " + lastWords));
         } catch (IOException | InterruptedException | RuntimeException e) {
@@ -165,8 +171,8 @@ final class Child {
     }
 
     private void logStderr() {
-        try (BufferedReader lines = lines(process.getErrorStream())) {
-            for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+        try (InputStream lines = process.getErrorStream()) {
+            for (String line = readLine(lines); line != null; line = readLine(lines)) {
                 if (line.startsWith("error:") || line.startsWith("snapgate:")) {
                     lastWords = line;
                 }
@@ -187,12 +193,20 @@ final class Child {
         }
     }
 
-    /** Another child may do better, unless this one never got as far as speaking. */
+    /** Another child may do better, unless this one gave up or hung before it had spoken. */
     private Message failure() {
-        return Message.of("failed").with("reason", ending).with("transient", linesHeard.get() > 0);
+        return Message.of("failed").with("reason", ending).with("transient", linesHeard.get() > 0 || wasKilled);
     }
 
-    private static BufferedReader lines(InputStream stream) {
-        return new BufferedReader(new InputStreamReader(stream, UTF_8));
+    /** Null at the stream's end. A longer line than the limit comes in parts. */
+    private static String readLine(InputStream stream) throws IOException {
+        ByteArrayOutputStream line = new ByteArrayOutputStream();
+        for (int next = stream.read(); next != '\n' && line.size() < MAX_LINE; next = stream.read()) {
+            if (next < 0) {
+                return null;
+            }
+            line.write(next);
+        }
+        return line.toString("UTF-8");
     }
 }
