@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     hint::Hint,
-    protocol::{CopyRequest, Reply},
+    protocol::{CopyRequest, Next, Reply},
 };
 use crate::{
     failure::Failure,
@@ -42,10 +42,12 @@ const BLOCKED_FOR: Duration = Duration::from_secs(60);
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A child that has died does not come back under the same certificate, so it is not waited for.
 const UNREACHABLE: Duration = Duration::from_millis(500);
+/// A leader asks again at once, and each try is a line in the log.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// As in a fetch. Together they bound the threads that hold blocks to sixteen.
 const COPIES_AT_ONCE: usize = 4;
 const CONNECTIONS: u16 = 4;
-/// How long a child that was killed may take to let go of a store's lock, and how often it is tried.
+/// How long a cancelled copy, or a child that was killed, may take to let go of a store's lock, and how often it is tried.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
@@ -66,24 +68,39 @@ impl Copier {
         })
     }
 
-    pub fn copy(&self, request: &CopyRequest, context: &Context, throttle: Share) -> Reply {
+    pub fn copy(
+        &self,
+        request: &CopyRequest,
+        context: &Context,
+        traffic: &Traffic,
+        throttle: Share,
+    ) -> Reply {
         let source = match self.connect(request, context, throttle) {
             Ok(source) => source,
             Err(failure) => return failure,
         };
-        let traffic = Traffic::default();
-        let staged = self.stage(request, &source, context, &traffic);
+        let staged = self.stage(request, &source, context, traffic);
         let downloaded = traffic.downloaded.load(Relaxed);
-        match staged {
-            Ok(()) => Reply::Copied { downloaded },
-            Err(error) => Reply::Failed {
-                transient: matches!(
-                    error.code(),
-                    Failure::Unreachable | Failure::Unavailable | Failure::Tls
-                ),
-                reason: inert(error),
-                downloaded,
-            },
+        let Err(error) = staged else {
+            return Reply::Copied { downloaded };
+        };
+        let next = match error.code() {
+            Failure::Unreachable | Failure::Unavailable | Failure::Tls | Failure::Locked => {
+                Next::Retry
+            }
+            // JRaft's copier would fill the disk that every group's log needs, again and again.
+            Failure::NoSpace => Next::Fail,
+            _ => Next::FallBack,
+        };
+        if next == Next::Fail {
+            // Whatever becomes of these two, the reason to give is the first.
+            let _ = Leftovers::with_lock(&request.store, Leftovers::remove_staging);
+            let _ = context.sleep(PAUSE_AFTER_FAILURE);
+        }
+        Reply::Failed {
+            reason: inert(error),
+            next,
+            downloaded,
         }
     }
 
@@ -110,15 +127,20 @@ impl Copier {
         PinnedSource::connect(&client, url, hint.reader, FIRST_CONTACT).map_err(|error| {
             // A child that has just died refuses at once, and its successor costs little to try. What
             // is staged is worth waiting for, since JRaft's copier would start from nothing.
-            let transient = started.elapsed() < AT_ONCE || Leftovers::has_staging(&request.store);
-            if !transient && error.code() != Failure::Interrupted {
+            let is_worth_more =
+                started.elapsed() < AT_ONCE || Leftovers::has_staging(&request.store);
+            if !is_worth_more && error.code() != Failure::Interrupted {
                 self.blocked
                     .lock()
                     .insert(key, (Instant::now(), error.to_string()));
             }
             Reply::Failed {
                 reason: inert(error),
-                transient,
+                next: if is_worth_more {
+                    Next::Retry
+                } else {
+                    Next::FallBack
+                },
                 downloaded: 0,
             }
         })

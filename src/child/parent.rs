@@ -9,7 +9,6 @@ use std::{
         mpsc,
     },
     thread,
-    time::Duration,
 };
 
 use futures_util::FutureExt;
@@ -18,9 +17,6 @@ use tokio::sync::oneshot;
 
 use super::protocol::{Grant, Reply};
 use crate::throttle::Grants;
-
-/// The jar kills a child that has said nothing for four seconds.
-const HEARTBEAT: Duration = Duration::from_millis(250);
 
 pub struct Parent {
     lines: mpsc::Sender<String>,
@@ -31,14 +27,11 @@ pub struct Parent {
 impl Parent {
     pub fn start() -> Arc<Self> {
         let (lines, queued) = mpsc::channel();
+        // It fails once the jar has gone, and then stdin ends too.
         thread::spawn(move || {
-            let mut line = Reply::Alive.line(0);
-            // It fails once the jar has gone, and then stdin ends too.
-            while io::stdout().write_all(line.as_bytes()).is_ok() {
-                line = queued
-                    .recv_timeout(HEARTBEAT)
-                    .unwrap_or_else(|_| Reply::Alive.line(0));
-            }
+            queued
+                .iter()
+                .try_for_each(|line: String| io::stdout().write_all(line.as_bytes()))
         });
         Arc::new(Self {
             lines,

@@ -59,6 +59,11 @@ pub struct Grant {
 }
 
 impl Request {
+    /// The id of a line that may not be a request of ours.
+    pub fn id_of(line: &str) -> Result<u64, Error> {
+        from_str(line).map(|Cancel { id }| id)
+    }
+
     pub fn parse(line: &str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         #[serde(tag = "op", rename_all = "lowercase")]
@@ -91,8 +96,7 @@ pub enum Reply {
     },
     Failed {
         reason: String,
-        /// Whether another attempt, with a new hint, may do better.
-        transient: bool,
+        next: Next,
         downloaded: u64,
     },
     /// Asks a node's throttle for a grant. Its id is the child's own.
@@ -100,15 +104,30 @@ pub enum Reply {
         throttle: u64,
         bytes: u64,
     },
-    /// Fills any silence, so that the jar can tell a long copy from a child that hangs.
+    /// How far a copy has come, in case this process is killed before it can answer.
+    Progress {
+        downloaded: u64,
+    },
+    /// Lets the jar tell a long copy from a child that hangs.
     Alive,
+}
+
+/// What the jar should do about a failure.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    /// Another attempt, with a new hint, may do better.
+    Retry,
+    FallBack,
+    /// JRaft's copier would fail too, and do harm first.
+    Fail,
 }
 
 impl Reply {
     pub fn failed(reason: impl Display) -> Self {
         Self::Failed {
             reason: inert(reason),
-            transient: false,
+            next: Next::FallBack,
             downloaded: 0,
         }
     }

@@ -39,7 +39,7 @@ impl Child {
             let mut line = String::new();
             self.replies.read_line(&mut line).unwrap();
             let message: Message = serde_urlencoded::from_str(line.trim_end()).unwrap();
-            Some(message).filter(|it| it["op"] != "alive")
+            Some(message).filter(|it| !["alive", "progress"].contains(&&*it["op"]))
         })
     }
 
@@ -221,12 +221,12 @@ fn a_leader_that_dies_or_has_forgotten_the_pin_is_worth_another_attempt() {
     install.follower.copy(&install.hint, &install.ours, &[]);
     assert_eq!(install.leader.next()["op"], "want");
     install.leader.process.kill().unwrap();
-    assert_eq!(install.follower.reply()["transient"], "true");
+    assert_eq!(install.follower.reply()["next"], "retry");
 
     let mut install = Install::pinned(&[]);
     install.leader.send(&[("op", "cancel"), ("id", "1")]);
     install.wait_until_unpinned();
-    assert_eq!(install.copy(&[])["transient"], "true");
+    assert_eq!(install.copy(&[])["next"], "retry");
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn a_port_that_does_not_answer_is_given_up_and_not_tried_again_for_a_while() {
     for _ in 0..2 {
         let reply = install.copy(&[]);
         assert!(
-            reply["reason"].contains("timed out") && reply["transient"] == "false",
+            reply["reason"].contains("timed out") && reply["next"] == "fall_back",
             "{reply:?}"
         );
     }
@@ -320,6 +320,8 @@ fn what_cannot_be_pinned_or_was_declined_fails_with_its_reason() {
     assert!(child.pin(&broken, &[])["reason"].contains("\"gone\""));
     child.copy("declined=no+binary", &store, &[]);
     assert_eq!(child.next()["reason"], "the leader has declined: no binary");
+    child.send(&[("op", "pin"), ("id", "3"), ("host", "fe80::1%eth0")]);
+    assert_eq!(child.next()["next"], "fall_back");
 }
 
 #[test]

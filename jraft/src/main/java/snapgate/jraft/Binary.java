@@ -9,6 +9,7 @@ import java.nio.file.Paths;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
+import org.apache.commons.io.FileUtils;
 
 /** Finding the program, and starting it. */
 final class Binary {
@@ -54,8 +55,8 @@ final class Binary {
             Files.setPosixFilePermissions(binary, PosixFilePermissions.fromString("r-x------"));
             return run(binary.toString(), arguments);
         } finally {
-            Files.deleteIfExists(binary);
-            Files.delete(directory);
+            // On NFS a program that runs cannot be deleted, and that must not lose us the process.
+            FileUtils.deleteQuietly(directory.toFile());
         }
     }
 

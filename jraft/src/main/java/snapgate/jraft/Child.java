@@ -31,6 +31,8 @@ final class Child {
     /** Counted, not timed, so that a long pause of the JVM's own does not condemn the child. */
     private static final int SILENT_TICKS = 16;
 
+    /** A cancelled copy may be in the middle of a long sync, and the node must not wait for that. */
+    private static final int CANCEL_TICKS = 2;
     /** Java adds a signal's number to this, as a shell does. */
     private static final int SIGNALLED = 128;
     /** Far more than any of the child's. Whatever `snapgate.binary` names must not fill the node's heap. */
@@ -86,7 +88,7 @@ final class Child {
         calls.put(call.id, call);
         send(request.with("id", call.id));
         if (ending != null) {
-            call.reply.offer(failure());
+            call.endWithChild();
         }
         return call;
     }
@@ -99,6 +101,8 @@ final class Child {
     final class Call {
         private final long id;
         private final BlockingQueue<Message> reply = new LinkedBlockingQueue<>();
+        private volatile long downloaded;
+        private volatile boolean cancelled;
 
         private Call(long id) {
             this.id = id;
@@ -106,6 +110,7 @@ final class Child {
 
         /** Ends a copy, or releases a pin. It does not wait. */
         void cancel() {
+            cancelled = true;
             send(Message.of("cancel").with("id", id));
         }
 
@@ -113,22 +118,36 @@ final class Child {
         Message await(long limitMs) throws InterruptedException {
             try {
                 int silent = 0;
-                for (long waited = 0; waited < limitMs; waited += TICK_MS) {
+                int sinceCancel = 0;
+                for (long waited = 0; waited < limitMs && sinceCancel < CANCEL_TICKS; waited += TICK_MS) {
                     long heard = linesHeard.get();
                     Message message = reply.poll(TICK_MS, TimeUnit.MILLISECONDS);
                     if (message != null) {
                         return message;
                     }
+                    sinceCancel += cancelled ? 1 : 0;
                     silent = linesHeard.get() == heard ? silent + 1 : 0;
                     if (silent == SILENT_TICKS) {
                         end("snapgate has hung, and was killed");
                     }
                 }
                 cancel();
-                return Message.of("failed").with("reason", "snapgate took too long");
+                return failure("snapgate took too long", false);
             } finally {
                 calls.remove(id);
             }
+        }
+
+        /** Another child may do better, unless this one gave up or hung before it had spoken. */
+        private void endWithChild() {
+            reply.offer(failure(ending, linesHeard.get() > 0 || wasKilled));
+        }
+
+        private Message failure(String reason, boolean isWorthRetrying) {
+            return Message.of("failed")
+                    .with("reason", reason)
+                    .with("next", isWorthRetrying ? "retry" : "fall_back")
+                    .with("downloaded", downloaded);
         }
     }
 
@@ -163,7 +182,9 @@ final class Child {
             Throttles.grant(message, this);
         } else if (!message.is("alive")) {
             Call call = calls.get(message.number("id"));
-            if (call != null) {
+            if (call != null && message.is("progress")) {
+                call.downloaded = message.number("downloaded");
+            } else if (call != null) {
                 call.reply.offer(message);
             }
         }
@@ -189,13 +210,8 @@ final class Child {
             writer.interrupt();
             // It closes the pipes, which can wait for a thread that is using one.
             Threads.of("killer", process::destroyForcibly).start();
-            calls.values().forEach(call -> call.reply.offer(failure()));
+            calls.values().forEach(Call::endWithChild);
         }
-    }
-
-    /** Another child may do better, unless this one gave up or hung before it had spoken. */
-    private Message failure() {
-        return Message.of("failed").with("reason", ending).with("transient", linesHeard.get() > 0 || wasKilled);
     }
 
     /** Null at the stream's end. A longer line than the limit comes in parts. */

@@ -16,7 +16,6 @@ import java.io.File;
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.concurrent.CountDownLatch;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -27,11 +26,15 @@ final class Install extends SnapshotCopier {
     private final Storage storage;
     private final String uri;
     private final SnapshotCopierOptions options;
-    private final CountDownLatch finished = new CountDownLatch(1);
     private volatile SnapshotReader reader;
     /** Signals the step that is under way. */
     private Runnable canceller = () -> {};
     private boolean cancelled;
+    private boolean finished;
+    /** How many times JRaft has begun to wait for it. */
+    private int joins;
+    /** Known once the leader has answered. */
+    private Long offeredIndex;
     /** Why it was left to JRaft's copier, if it was. */
     private String reasonForJraft;
     private long downloaded;
@@ -60,14 +63,14 @@ final class Install extends SnapshotCopier {
             try {
                 log((System.nanoTime() - started) / 1_000_000);
             } finally {
-                finished.countDown();
+                finish();
             }
         }
     }
 
     /** Returns why JRaft's copier must do it, or null once the install has ended, well or not. */
     private String tryChild() throws InterruptedException {
-        while (isRunning() && reader == null) {
+        while (hasNotFailed() && reader == null) {
             String reason = storage.setbacks.reasonToStop(leader());
             if (reason != null) {
                 return reason;
@@ -91,22 +94,25 @@ final class Install extends SnapshotCopier {
         if (offered == null) {
             return;
         }
+        offeredIndex = offered.getMeta().getLastIncludedIndex();
         if (Hint.in(offered) == null) {
             throw new IOException("the leader does not have the jar");
         }
         Message reply = copy(child, Hint.in(offered));
-        long brought = reply.text("downloaded") == null ? 0 : reply.number("downloaded");
+        long brought = reply.number("downloaded");
         downloaded += brought;
-        if (!isRunning()) {
+        if (!hasNotFailed()) {
             return;
         }
-        if (!reply.is("copied")) {
-            storage.setbacks.note(reply.text("reason"), Boolean.parseBoolean(reply.text("transient")), brought > 0);
-            return;
+        if (reply.is("copied")) {
+            requireStaged(offered);
+            reader = storage.publish(offeredIndex);
+            storage.setbacks.clear();
+        } else if (reply.advises("fail")) {
+            fail(new Status(RaftError.EINTERNAL, "%s", reply.text("reason")));
+        } else {
+            storage.setbacks.note(reply.text("reason"), reply.advises("retry"), brought > 0);
         }
-        requireStaged(offered);
-        reader = storage.publish(offered.getMeta().getLastIncludedIndex());
-        storage.setbacks.clear();
     }
 
     /** The meta that the leader offers. Null if it cannot be had, which fails JRaft's copier too. */
@@ -114,7 +120,7 @@ final class Install extends SnapshotCopier {
         RemoteFileCopier remote = new RemoteFileCopier();
         // The count of a GetFile is whatever its throttle grants.
         if (!remote.init(uri, wanted -> Hint.ASKING_COUNT, options)) {
-            fail(new Status(RaftError.EINVAL, "Fail to copy from: %s", uri));
+            fail(unreachable());
             return null;
         }
         ByteBufferCollector meta = ByteBufferCollector.allocate(0);
@@ -165,7 +171,7 @@ final class Install extends SnapshotCopier {
     private void useJraftsCopier() throws InterruptedException {
         SnapshotCopier copier = storage.startJraftsCopier(uri, options);
         if (copier == null) {
-            fail(new Status(RaftError.EINVAL, "Fail to copy from: %s", uri));
+            fail(unreachable());
             return;
         }
         try {
@@ -174,12 +180,17 @@ final class Install extends SnapshotCopier {
             reader = copier.getReader();
             if (!copier.isOk()) {
                 fail(copier);
-            } else if (reader == null) {
-                fail(new Status(RaftError.EINTERNAL, "JRaft's copier has left no snapshot"));
+            } else if (reader == null || (offeredIndex != null && offeredIndex != storage.getLastSnapshotIndex())) {
+                // When it cannot publish, it gives the older snapshot and no error.
+                fail(new Status(RaftError.EINTERNAL, "JRaft's copier could not publish the snapshot"));
             }
         } finally {
             Utils.closeQuietly(copier);
         }
+    }
+
+    private Status unreachable() {
+        return new Status(RaftError.EINVAL, "cannot connect to %s", leader());
     }
 
     /** The `host:port` of `remote://host:port/id`. */
@@ -189,7 +200,7 @@ final class Install extends SnapshotCopier {
 
     private void log(long millis) {
         String way = reasonForJraft == null ? "snapgate" : "JRaft's copier, because ".concat(reasonForJraft);
-        if (reader == null) {
+        if (!hasNotFailed()) {
             LOG.warn("snapgate: the install into {} from {} failed after {} ms, through {}: {}. {} bytes downloaded",
                     storage.store, leader(), millis, way, getErrorMsg(), downloaded);
             return;
@@ -211,7 +222,7 @@ final class Install extends SnapshotCopier {
         }
     }
 
-    private synchronized boolean isRunning() {
+    private synchronized boolean hasNotFailed() {
         return isOk();
     }
 
@@ -237,26 +248,48 @@ final class Install extends SnapshotCopier {
         signal.run();
     }
 
+    private synchronized void finish() {
+        finished = true;
+        notifyAll();
+    }
+
+    /**
+     * Each time that the leader's RPC times out, its retry brings another thread here, from the pool
+     * that also answers votes. JRaft heeds only the latest, so the others are let go.
+     */
     @Override
-    public void join() throws InterruptedException {
-        finished.await();
+    public synchronized void join() throws InterruptedException {
+        int own = ++joins;
+        notifyAll();
+        while (!finished && own == joins) {
+            wait();
+        }
     }
 
     @Override
-    public SnapshotReader getReader() {
-        return reader;
+    public synchronized SnapshotReader getReader() {
+        return finished ? reader : null;
     }
 
     /** JRaft calls it after a success too. */
     @Override
     public void close() {
-        if (finished.getCount() > 0) {
-            cancel();
+        synchronized (this) {
+            if (finished) {
+                return;
+            }
+        }
+        cancel();
+        synchronized (this) {
             try {
-                join();
+                while (!finished) {
+                    wait();
+                }
             } catch (InterruptedException e) {
                 Thread.currentThread().interrupt();
             }
         }
+        // It came too late for JRaft to take.
+        Utils.closeQuietly(reader);
     }
 }

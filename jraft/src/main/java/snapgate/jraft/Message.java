@@ -40,6 +40,11 @@ final class Message {
         return op.equals(text("op"));
     }
 
+    /** Whether it is a failure after which the child advises this. */
+    boolean advises(String next) {
+        return next.equals(text("next"));
+    }
+
     String text(String name) {
         return fields.get(name);
     }

@@ -42,7 +42,7 @@ final class Offer extends SnapshotFileReader {
         String reason;
         try {
             Message reply = askToPin();
-            if (Boolean.parseBoolean(reply.text("transient"))) {
+            if (reply.advises("retry")) {
                 reply = askToPin();
             }
             if (reply.is("pinned")) {

@@ -12,7 +12,11 @@ import com.alipay.sofa.jraft.storage.snapshot.local.LocalSnapshotStorage;
 import com.alipay.sofa.jraft.util.JRaftServiceLoader;
 import com.alipay.sofa.jraft.util.SPI;
 import java.lang.reflect.Field;
+import java.util.Arrays;
 import java.util.Iterator;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -23,6 +27,9 @@ import org.slf4j.LoggerFactory;
 @SPI(name = "snapgate", priority = Integer.MAX_VALUE)
 public final class SnapgateServiceFactory implements JRaftServiceFactory {
     private static final Logger LOG = LoggerFactory.getLogger(SnapgateServiceFactory.class);
+    /** The private fields of JRaft's storage that a factory can set. It has no getters for them. */
+    private static final List<String> SETTINGS =
+            Arrays.asList("path", "tempPath", "addr", "filterBeforeCopyRemote", "snapshotThrottle");
 
     private final JRaftServiceFactory delegate;
 
@@ -64,39 +71,47 @@ public final class SnapgateServiceFactory implements JRaftServiceFactory {
     /** Up to JRaft 1.3.12. */
     @Override
     public SnapshotStorage createSnapshotStorage(String uri, RaftOptions options) {
-        SnapshotStorage theirs = delegate.createSnapshotStorage(uri, options);
-        return mayReplace(theirs, uri) ? new Storage(uri, options) : theirs;
+        return choose(delegate.createSnapshotStorage(uri, options), () -> new Storage(uri, options), uri);
     }
 
     /** From JRaft 1.3.13 on. */
     @Override
     public SnapshotStorage createSnapshotStorage(NodeOptions options) {
-        SnapshotStorage theirs = delegate.createSnapshotStorage(options);
         String uri = options.getSnapshotUri();
-        return mayReplace(theirs, uri)
-                ? new Storage(uri, options.getSnapshotTempUri(), options.getRaftOptions())
-                : theirs;
+        return choose(
+                delegate.createSnapshotStorage(options),
+                () -> new Storage(uri, options.getSnapshotTempUri(), options.getRaftOptions()),
+                uri);
     }
 
-    private static boolean mayReplace(SnapshotStorage theirs, String uri) {
-        if (!Settings.isEnabled()) {
-            return false;
+    private static SnapshotStorage choose(SnapshotStorage theirs, Supplier<Storage> make, String uri) {
+        if (!Settings.isEnabled() || theirs instanceof Storage) {
+            return theirs;
         }
-        if (theirs.getClass() == LocalSnapshotStorage.class && uri.equals(pathOf(theirs))) {
-            return true;
+        if (theirs != null && theirs.getClass() == LocalSnapshotStorage.class) {
+            Storage ours = make.get();
+            if (areSetAlike(theirs, ours)) {
+                return ours;
+            }
         }
         LOG.info("snapgate stands aside for {}: the application has its own snapshot storage", uri);
-        return false;
+        return theirs;
     }
 
-    /** A factory may have chosen another directory, and the node must not start without it. */
-    private static Object pathOf(SnapshotStorage storage) {
+    /** A factory may have chosen another directory or throttle, and the node must not lose that. */
+    private static boolean areSetAlike(SnapshotStorage theirs, Storage ours) {
         try {
-            Field path = LocalSnapshotStorage.class.getDeclaredField("path");
-            path.setAccessible(true);
-            return path.get(storage);
+            for (Field field : LocalSnapshotStorage.class.getDeclaredFields()) {
+                if (SETTINGS.contains(field.getName())) {
+                    field.setAccessible(true);
+                    if (!Objects.equals(field.get(theirs), field.get(ours))) {
+                        return false;
+                    }
+                }
+            }
+            return true;
         } catch (ReflectiveOperationException | RuntimeException unknown) {
-            return null;
+            return false;
         }
     }
 

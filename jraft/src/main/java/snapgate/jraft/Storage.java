@@ -3,22 +3,28 @@ package snapgate.jraft;
 import com.alipay.sofa.jraft.option.RaftOptions;
 import com.alipay.sofa.jraft.option.SnapshotCopierOptions;
 import com.alipay.sofa.jraft.storage.SnapshotThrottle;
+import com.alipay.sofa.jraft.storage.snapshot.Snapshot;
 import com.alipay.sofa.jraft.storage.snapshot.SnapshotCopier;
 import com.alipay.sofa.jraft.storage.snapshot.SnapshotReader;
 import com.alipay.sofa.jraft.storage.snapshot.SnapshotWriter;
 import com.alipay.sofa.jraft.storage.snapshot.local.LocalSnapshotStorage;
 import com.alipay.sofa.jraft.util.Endpoint;
+import com.alipay.sofa.jraft.util.Utils;
+import java.io.File;
 import java.io.IOException;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.nio.file.StandardCopyOption;
+import java.util.Arrays;
 import org.apache.commons.io.FileUtils;
 
 /** JRaft's own storage, whose readers can be pinned and whose copier is ours. */
 final class Storage extends LocalSnapshotStorage {
     /** The child fills it. JRaft and a gateway pass over it, so it outlasts a restart. */
     private static final String STAGING = ".snapgate-staging";
+    private static final String TRASH = ".snapgate-trash-";
 
     final Path store;
     final RaftOptions options;
@@ -55,9 +61,9 @@ final class Storage extends LocalSnapshotStorage {
     }
 
     @Override
-    public void shutdown() {
-        Throttles.forget(throttleNumber);
-        super.shutdown();
+    public boolean init(Void nothing) {
+        emptyTrash();
+        return super.init(nothing);
     }
 
     @Override
@@ -82,9 +88,19 @@ final class Storage extends LocalSnapshotStorage {
      */
     @Override
     public SnapshotWriter create(boolean fromEmpty) {
-        FileUtils.deleteQuietly(staging().toFile());
+        // It may run under the node's lock, where deleting gigabytes would stall the node.
+        if (staging().toFile().renameTo(store.resolve(TRASH + System.nanoTime()).toFile())) {
+            emptyTrash();
+        }
         setbacks.clear();
         return super.create(fromEmpty);
+    }
+
+    private void emptyTrash() {
+        File[] trash = store.toFile().listFiles((directory, name) -> name.startsWith(TRASH));
+        if (trash != null && trash.length > 0) {
+            Threads.of("trash", () -> Arrays.stream(trash).forEach(FileUtils::deleteQuietly)).start();
+        }
     }
 
     @Override
@@ -112,12 +128,32 @@ final class Storage extends LocalSnapshotStorage {
         if (!writer.init(null)) {
             throw new IOException("JRaft cannot read the copy's meta");
         }
-        writer.close();
-        // In some versions a writer that fails to close says nothing.
-        SnapshotReader published = getLastSnapshotIndex() == index ? super.open() : null;
+        SnapshotReader older = hold();
+        try {
+            writer.close();
+            // In some versions a writer that fails to close says nothing.
+            if (getLastSnapshotIndex() != index) {
+                throw new IOException("JRaft did not take the copy as its snapshot");
+            }
+            // JRaft has written the meta anew, and by default syncs neither that nor every rename. The
+            // older snapshot must outlast a power cut until it has.
+            Path snapshot = store.resolve(Snapshot.JRAFT_SNAPSHOT_PREFIX + index);
+            sync(snapshot.resolve(Snapshot.JRAFT_SNAPSHOT_META_FILE), snapshot, store);
+        } finally {
+            Utils.closeQuietly(older);
+        }
+        SnapshotReader published = super.open();
         if (published == null) {
-            throw new IOException("JRaft did not take the copy as its snapshot");
+            throw new IOException("JRaft cannot open the copy");
         }
         return published;
+    }
+
+    private static void sync(Path... paths) throws IOException {
+        for (Path path : paths) {
+            try (FileChannel file = FileChannel.open(path)) {
+                file.force(true);
+            }
+        }
     }
 }
