@@ -1,12 +1,17 @@
 """A cluster of counter nodes, and what its operator does to it."""
 
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .java import JRAFT_VERSIONS
 from .node import Node, Options, RefusedError
 from .wait import wait_for
+
+WITH_JAR = Options(ballast_files=24, ballast_bytes=128 << 10, jar=True)
+BALLAST = WITH_JAR.ballast_files * WITH_JAR.ballast_bytes
+"""The bytes of such a node's snapshot, but for the count's few digits."""
 
 
 class Cluster:
@@ -120,6 +125,23 @@ class Cluster:
         self._change(node, Node.remove_peer, member=False)
         self.members.remove(node)
 
+    @contextmanager
+    def learner(self, options: Options | None = None, start: bool = True) -> Iterator[Node]:
+        """A new node that the leader sends its snapshot to. Without `start`, start and add it.
+
+        It has no vote, so whatever befalls it, the cluster is fit for the next test.
+        """
+        node = self.new_node()
+        node.options = options or self.options
+        try:
+            if start:
+                node.start()
+                self.leader().add_learner(node)
+            yield node
+        finally:
+            node.close()
+        self.leader().remove_learner(node)
+
     def transfer(self, node: Node) -> None:
         """Hold an election that `node` wins."""
 
@@ -147,3 +169,15 @@ class Cluster:
             return False
 
         wait_for(once, what)
+
+
+@contextmanager
+def lone_leader(
+    home: Path, options: Options = WITH_JAR, version: str = JRAFT_VERSIONS[0]
+) -> Iterator[Cluster]:
+    """A cluster of one, which can bring a new node up to date only with its snapshot."""
+    with Cluster(home, version) as cluster:
+        cluster.start(size=1, options=options)
+        cluster.compact()
+        cluster.options = WITH_JAR
+        yield cluster

@@ -3,17 +3,21 @@
 import http.client
 import json
 import os
+import re
 import shutil
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .jar import Install, installs, jar
+from .jar import STAGING, Child, Install, child_of, installs, jar
 from .java import QUICK_JVM, counter_classpath, java
 from .process import Process, free_port
 from .snapgate import BINARY, Gateway
-from .wait import PATIENCE
+from .specimen import digests
+from .wait import FAST_POLL, PATIENCE
+
+META = "__raft_snapshot_meta"
 
 
 class RefusedError(Exception):
@@ -29,6 +33,10 @@ class Options:
     ballast_churn: int = 0
     election_timeout_ms: int = 1500
     copier_chunk_bytes: int = 0
+    snapshot_throttle_bytes: int = 0
+    install_timeout_ms: int = 0
+    snapshot_temp_dir: str = ""
+    service_factory: str = ""
     jvm: tuple[str, ...] = QUICK_JVM
     classpath: str | None = None
     """In place of the counter's own."""
@@ -36,12 +44,19 @@ class Options:
     """Whether it has snapgate's jar. A `-Dsnapgate.binary` in `jvm` overrides the tested binary."""
     user: int | None = None
     """The uid and gid of the node and its data directory. Setting it takes root."""
+    prefix: tuple[str, ...] = ()
+    """A command, such as `env`, that ends by becoming the JVM."""
+
+    def with_properties(self, **properties: object) -> "Options":
+        """With these of the jar's system properties, each named without its `snapgate.`."""
+        flags = (f"-Dsnapgate.{name}={value}" for name, value in properties.items())
+        return replace(self, jvm=(*self.jvm, *flags))
 
     def flags(self) -> list[str]:
         return [
             f"--{name.replace('_', '-')}={value}"
             for name, value in vars(self).items()
-            if name not in ("jvm", "classpath", "jar", "user")
+            if name not in ("jvm", "classpath", "jar", "user", "prefix")
         ]
 
     def launcher(self) -> list[str]:
@@ -70,6 +85,7 @@ class Node:
         self.options = options
         self.dir = home / "data"
         self.store = self.dir / "snapshot"
+        self.staging = self.store / STAGING
         self.address = f"127.0.0.1:{free_port()}"
         self.control_port = free_port()
         self._process: Process | None = None
@@ -99,6 +115,7 @@ class Node:
         if self.options.jar:
             classpath, jvm = f"{classpath}:{jar()}", (f"-Dsnapgate.binary={BINARY}", *jvm)
         command = [
+            *self.options.prefix,
             *self.options.launcher(),
             *java(classpath, self.home, jvm),
             "snapgate.counter.Main",
@@ -170,7 +187,17 @@ class Node:
     def snapshot(self) -> int:
         """Take a snapshot, and return its index."""
         self._request("POST", "/snapshot")
+        return self.snapshot_index()
+
+    def snapshot_index(self) -> int:
         return max(int(path.name.split("_")[1]) for path in self.store.glob("snapshot_*"))
+
+    def newest_snapshot(self) -> Path:
+        return self.store / f"snapshot_{self.snapshot_index()}"
+
+    def as_it_sees(self, path: Path) -> Path:
+        """An absolute path of the running node's, which may have mounts of its own."""
+        return Path(f"/proc/{self.process.child.pid}/root{path}")
 
     def add_peer(self, peer: "Node") -> None:
         self._request("POST", "/add-peer", peer.address)
@@ -178,12 +205,58 @@ class Node:
     def remove_peer(self, peer: "Node") -> None:
         self._request("POST", "/remove-peer", peer.address)
 
+    def add_learner(self, peer: "Node") -> None:
+        self._request("POST", "/add-learner", peer.address)
+
+    def remove_learner(self, peer: "Node") -> None:
+        self._request("POST", "/remove-learner", peer.address)
+
     def transfer_to(self, peer: "Node") -> None:
         self._request("POST", "/transfer", peer.address)
 
     def jar_installs(self) -> list[Install]:
         """Those since the start."""
         return installs(self.process.output())
+
+    def jar_lines(self) -> list[str]:
+        """Whatever the jar has logged since the start."""
+        return re.findall(r" snapgate\.jraft\.\w+ - (.*)", self.process.output())
+
+    def jar_failures(self) -> list[str]:
+        return [line for line in self.jar_lines() if " failed after " in line]
+
+    def jar_child(self) -> Child:
+        return self.process.wait_for(lambda: child_of(self.process), f"{self}'s child")
+
+    def wait_staged(self, size: int) -> int:
+        """Wait until staging's files are this long together, and return how long they are."""
+
+        def staged() -> int:
+            with suppress(FileNotFoundError):
+                found = sum(file.stat().st_size for file in self.as_it_sees(self.staging).iterdir())
+                return found if found >= size else 0
+            return 0
+
+        return self.process.wait_for(staged, f"{self} to stage {size} bytes", FAST_POLL)
+
+    def wait_installed(self, leader: "Node", times: int = 1) -> None:
+        """See it load its `times`th install since the start, which is the leader's snapshot."""
+        self.process.wait_for(lambda: self.status().installs >= times, f"{self} to install")
+        self.wait_value(leader.status().value)
+        assert self.status().installs == times
+
+    def wait_jar_install(self, leader: "Node", times: int = 1) -> Install:
+        """Like `wait_installed`. The jar must have logged each once, and left the right bytes."""
+        self.wait_installed(leader, times)
+        logged = self.jar_installs()
+        assert len(logged) == times, self.process.output()
+        install, original = logged[-1], leader.newest_snapshot()
+        assert (install.leader, install.path) == (leader.address, self.store / original.name)
+        ours, theirs = digests(self.as_it_sees(install.path)), digests(original)
+        # JRaft writes the meta anew, and may list the files in another order.
+        assert ours.pop(META) and theirs.pop(META) and ours == theirs
+        assert not self.as_it_sees(self.staging).exists()
+        return install
 
     def install_requests(self) -> int:
         """Snapshots that a leader has offered since the start, whether loaded or not."""

@@ -9,6 +9,7 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.concurrent.Executors;
 import java.util.function.Consumer;
 import snapgate.counter.Counter.Outcome;
@@ -58,6 +59,8 @@ record Control(Node node, Counter counter) {
             case "POST /snapshot" -> await(node::snapshot);
             case "POST /add-peer" -> await(done -> node.addPeer(peer(argument), done));
             case "POST /remove-peer" -> await(done -> node.removePeer(peer(argument), done));
+            case "POST /add-learner" -> await(done -> node.addLearners(List.of(peer(argument)), done));
+            case "POST /remove-learner" -> await(done -> node.removeLearners(List.of(peer(argument)), done));
             case "POST /transfer" -> await(done -> done.run(node.transferLeadershipTo(peer(argument))));
             default -> {
                 return new Answer(404, "no route " + route);
