@@ -36,6 +36,16 @@ def shared(tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(scope="module", autouse=True)
+def abandoned(tmp_path_factory):
+    """A leader whose follower was killed mid-copy. The lease runs out while other tests run."""
+    with lone_leader(tmp_path_factory.mktemp("abandoned")) as cluster:
+        with cluster.learner(CRAWLING) as node:
+            node.wait_staged(1)
+        leader = cluster.leader()
+        yield leader, pinned(leader)
+
+
 def test_the_jar_is_java_8_bytecode_and_holds_only_its_own_classes():
     with zipfile.ZipFile(jar()) as archive:
         classes = {name: archive.read(name) for name in archive.namelist() if ".class" in name}
@@ -194,21 +204,15 @@ def is_free(port):
     return True
 
 
-def test_a_pin_ends_with_its_install_or_else_by_its_lease(tmp_path):
-    with lone_leader(tmp_path) as cluster:
+def pinned(leader):
+    return leader.jar_child().open_files(leader.store)
+
+
+def test_a_pin_ends_with_its_install(tmp_path):
+    with lone_leader(tmp_path) as cluster, cluster.learner() as node:
         leader = cluster.leader()
-
-        def pinned():
-            return leader.jar_child().open_files(leader.store)
-
-        with cluster.learner() as node:
-            assert node.wait_jar_install(leader).fallback is None
-            wait_for(lambda: not pinned(), "the pin to end", LEASE / 3)
-
-        with cluster.learner(CRAWLING) as node:
-            node.wait_staged(1)
-        assert len(pinned()) >= WITH_JAR.ballast_files
-        wait_for(lambda: not pinned(), "the lease to end", LEASE * 1.5)
+        assert node.wait_jar_install(leader).fallback is None
+        wait_for(lambda: not pinned(leader), "the pin to end", LEASE / 3)
 
 
 def test_a_node_with_a_temporary_directory_of_its_own_installs(shared, tmp_path):
@@ -235,3 +239,9 @@ def test_a_gateway_beside_the_node_does_not_list_staging(shared, tmp_path):
         shutil.copytree(snapshot, node.store / snapshot.name)
         wait_for(lambda: snapshot.name in listed(), "the node's own snapshot to be listed")
         assert "staging" not in listed()
+
+
+def test_a_pin_whose_follower_has_died_ends_by_its_lease(abandoned):
+    leader, held_at_first = abandoned
+    assert len(held_at_first) >= WITH_JAR.ballast_files
+    wait_for(lambda: not pinned(leader), "the lease to end", LEASE * 1.5)

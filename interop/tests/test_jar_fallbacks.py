@@ -1,6 +1,8 @@
 """The jar never makes a node worse: what snapgate cannot install, JRaft's copier does."""
 
+import os
 import socket
+import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -33,9 +35,10 @@ def reason_for_fallback(cluster, options=None):
     [
         ('exec "$REAL" child --protocol=0', "use the jar of the same release"),
         ("echo rubbish; exec sleep 600", "does not speak the jar's protocol"),
+        ("exec cat /dev/zero", "does not speak the jar's protocol"),
         (HANGS, "has hung"),
     ],
-    ids=["another protocol", "rubbish", "hangs"],
+    ids=["another protocol", "rubbish", "an endless line", "hangs"],
 )
 def test_a_follower_with_an_unfit_binary(shared, tmp_path, script, reason):
     options = WITH_JAR.with_properties(binary=stand_in(tmp_path / "unfit", script))
@@ -129,6 +132,9 @@ def fill(path):
 
 @pytest.mark.parametrize("when", ["before", "midway"])
 def test_a_node_with_a_full_disk_lives_and_installs_once_there_is_room(shared, when):
+    may_mount = subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0
+    if not may_mount and os.environ.get("CI") != "true":
+        pytest.skip("`unshare -rm` does not work here")
     leader = shared.leader()
     options = WITH_JAR.with_properties(throttle="1MiB" if when == "midway" else "off")
     with shared.learner(start=False) as node:

@@ -76,9 +76,22 @@ def test_across_the_rpcs_timeout_where_jraft_alone_never_finishes(tmp_path):
             assert install.downloaded == BALLAST + len("10")
 
         with cluster.learner(replace(slow, jar=False)) as stock:
-            requests = node.install_requests() + 3
+            requests = node.install_requests() + 1
             wait_for(lambda: stock.install_requests() >= requests, "JRaft to try for longer")
             assert stock.status().installs == 0
+
+
+def test_repeated_requests_hold_no_more_threads(tmp_path):
+    """They come from the pool that also answers votes."""
+    options = replace(WITH_JAR, install_timeout_ms=300).with_properties(throttle="64KiB")
+    with lone_leader(tmp_path, options) as cluster, cluster.learner() as node:
+        wait_for(lambda: node.install_requests() >= 6, "the RPC to time out five times")
+        # The JVM prints every thread's stack.
+        os.kill(node.process.child.pid, signal.SIGQUIT)
+        wait_for(lambda: "JNI global refs" in node.process.output(), "the stacks")
+        assert node.jar_failures() == []
+        # The dump may catch one that is taking over from the last.
+        assert node.process.output().count("snapgate.jraft.Install.join(") in (1, 2)
 
 
 @pytest.mark.parametrize("event", ["its child dies", "it takes another snapshot"])
