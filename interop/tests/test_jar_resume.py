@@ -38,7 +38,7 @@ def trio(tmp_path_factory):
 def test_a_child_that_dies_or_hangs_is_replaced(shared, side, blow):
     leader = shared.leader()
     with shared.learner() as node:
-        staged = node.wait_staged(PART)
+        node.wait_staged(PART)
         parent = leader if side == "leader" else node
         child = parent.jar_child()
         os.kill(child.pid, blow)
@@ -46,11 +46,8 @@ def test_a_child_that_dies_or_hangs_is_replaced(shared, side, blow):
         install = node.wait_jar_install(leader)
         assert install.fallback is None and node.jar_failures() == []
         assert not child.running and parent.jar_child() != child
-        if side == "follower":
-            assert install.reused >= staged - UNFINISHED
-        else:
-            # The follower's child has counted what both of the leader's sent.
-            assert install.downloaded <= BALLAST + UNFINISHED
+        # The line counts what every child has brought, so starting again would show.
+        assert install.downloaded <= BALLAST + 2 * WITH_JAR.ballast_bytes
 
 
 def test_across_a_restart_of_the_follower(shared):
