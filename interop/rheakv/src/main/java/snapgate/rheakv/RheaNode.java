@@ -13,6 +13,7 @@ import com.alipay.sofa.jraft.rhea.options.RheaKVStoreOptions;
 import com.alipay.sofa.jraft.rhea.options.RocksDBOptions;
 import com.alipay.sofa.jraft.rhea.options.StoreEngineOptions;
 import com.alipay.sofa.jraft.rhea.storage.KVEntry;
+import com.alipay.sofa.jraft.rhea.storage.KVIterator;
 import com.alipay.sofa.jraft.rhea.storage.StorageType;
 import com.alipay.sofa.jraft.util.Endpoint;
 import java.io.BufferedReader;
@@ -21,22 +22,27 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.StringJoiner;
+import java.util.concurrent.Callable;
+import java.util.zip.CRC32;
 
 /**
- * A RheaKV member with three regions and a fake placement driver. It prints {@code ready} once each
- * has a leader, then answers each line of standard input with one line until the input ends:
+ * A RheaKV member with a fake placement driver. It prints {@code ready} once each region has a
+ * leader, then answers each line of standard input with one line until the input ends:
  *
  * <pre>
  * put KEY=VALUE...   ok
+ * delete KEY         ok
  * scan               KEY=VALUE...
+ * local              KEY=CRC32..., of what this member's own database holds just now
  * snapshot           ok, once every region has published one
  * </pre>
  */
 public final class RheaNode {
     /** Region n holds the keys from bound n - 1 up to bound n. Null is no bound. */
-    private static final String[] BOUNDS = {null, "h", "q", null};
+    private static final String[] BOUNDS = bounds(System.getProperty("rheakv.splits"));
 
     private static final long TIMEOUT_MILLIS = 60_000;
+    private static final long RETRY_MILLIS = 200;
 
     private final DefaultRheaKVStore store = new DefaultRheaKVStore();
 
@@ -44,7 +50,7 @@ public final class RheaNode {
 
     /**
      * Takes a directory, a port, {@code RocksDB} or {@code Memory}, {@code serial} or {@code parallel},
-     * and the members' addresses.
+     * and the members' addresses. The property {@code rheakv.splits} lists the keys between regions.
      */
     public static void main(String[] args) {
         try {
@@ -66,6 +72,13 @@ public final class RheaNode {
             System.exit(1);
         }
         System.exit(0);
+    }
+
+    private static String[] bounds(String splits) {
+        List<String> bounds = new ArrayList<>(List.of(splits.split(",")));
+        bounds.add(0, null);
+        bounds.add(null);
+        return bounds.toArray(String[]::new);
     }
 
     private static RheaKVStoreOptions options(
@@ -112,28 +125,58 @@ public final class RheaNode {
         }
     }
 
-    private String answer(List<String> words) throws InterruptedException {
+    private String answer(List<String> words) throws Exception {
         return switch (words.get(0)) {
             case "put" -> put(words.subList(1, words.size()));
+            case "delete" -> write(() -> store.bDelete(words.get(1)));
             case "scan" -> scan();
+            case "local" -> local();
             case "snapshot" -> snapshot();
             default -> throw new IllegalArgumentException("unknown command " + words.get(0));
         };
     }
 
-    private String put(List<String> pairs) {
+    private String put(List<String> pairs) throws Exception {
         List<KVEntry> entries = new ArrayList<>();
         for (String pair : pairs) {
             String[] halves = pair.split("=", 2);
             entries.add(new KVEntry(halves[0].getBytes(UTF_8), halves[1].getBytes(UTF_8)));
         }
-        return store.bPut(entries) ? "ok" : "refused";
+        return write(() -> store.bPut(entries));
+    }
+
+    /** RheaKV's client gives up before a region that has lost its leader can elect another. */
+    private static String write(Callable<Boolean> attempt) throws Exception {
+        long deadline = System.currentTimeMillis() + TIMEOUT_MILLIS;
+        while (true) {
+            try {
+                return attempt.call() ? "ok" : "refused";
+            } catch (Exception e) {
+                if (System.currentTimeMillis() > deadline) {
+                    throw e;
+                }
+                Thread.sleep(RETRY_MILLIS);
+            }
+        }
     }
 
     private String scan() {
         StringJoiner pairs = new StringJoiner(" ");
         for (KVEntry entry : store.bScan((byte[]) null, null)) {
             pairs.add(new String(entry.getKey(), UTF_8) + "=" + new String(entry.getValue(), UTF_8));
+        }
+        return pairs.toString();
+    }
+
+    @SuppressWarnings("try") // The iterator's close() declares any exception.
+    private String local() throws Exception {
+        StringJoiner pairs = new StringJoiner(" ");
+        try (KVIterator entries = store.getStoreEngine().getRawKVStore().localIterator()) {
+            for (entries.seekToFirst(); entries.isValid(); entries.next()) {
+                CRC32 crc = new CRC32();
+                crc.update(entries.value());
+                pairs.add(new String(entries.key(), UTF_8) + "=" + crc.getValue());
+            }
         }
         return pairs.toString();
     }
