@@ -35,7 +35,7 @@ class RheaKV:
         home.mkdir(exist_ok=True)
         self.log = home / "rheakv.log"
         jars = classpath(REPOSITORY / "interop/rheakv", VERSION)
-        flags = (*QUICK_JVM, f"-Drheakv.splits={','.join(splits)}")
+        flags: tuple[str, ...] = (*QUICK_JVM, f"-Drheakv.splits={','.join(splits)}")
         if jar_throttle:
             jars += f":{jar()}"
             flags += (f"-Dsnapgate.binary={BINARY}", f"-Dsnapgate.throttle={jar_throttle}")
