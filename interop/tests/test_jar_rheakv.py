@@ -89,15 +89,16 @@ def test_a_member_installs_eight_regions_at_once_through_one_child(group, emptie
     group.compact()
 
     (member,) = (group.last,) = group.start(port)
-    children, at_once = set(), set()
+    children = set()
 
     def has_installed():
         children.update(jvm.children(member.child.pid))
-        at_once.add(jvm.installs_under_way(member.child.pid))
         return len(installs(member.log.read_text())) >= len(LETTERS)
 
     wait_for(has_installed, f"eight installs (see {member.log})")
-    assert max(at_once) == len(LETTERS)
+    before_any_ended = re.split("snapgate: (?:installed|the install)", member.log.read_text())[0]
+    begun = set(re.findall(r"Node <(\S+)> received InstallSnapshotRequest", before_any_ended))
+    assert len(begun) == len(LETTERS)
     (child,) = children
 
     # RheaKV merges a snapshot into what it holds, with or without the jar.
