@@ -6,10 +6,9 @@
   <artifactId>parent</artifactId>
   <version>0.1.0</version>
   <packaging>pom</packaging>
-  <description>What the jar and the Java example, tests and benchmark share. The binary needs no Java.</description>
+  <description>What the jar and the Java example and tests share. The binary needs no Java.</description>
 
   <modules>
-    <module>benches/jraft</module>
     <module>examples/jraft-counter</module>
     <module>interop/berkeley</module>
     <module>interop/java</module>

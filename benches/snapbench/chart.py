@@ -11,9 +11,9 @@ from .table import number
 # A case, how its peer's name starts, and the label. Each shows the case's first such row, which
 # for a fetch is the first fetch. They are chosen by subject, whichever way they come out.
 HEADLINES = (
-    ("jraft/5000x16k", "JRaft, default", "Fetch 5,000 small files", "JRaft's copier"),
-    ("jraft/8x64m", "JRaft, default", "Fetch large files", "JRaft's copier"),
-    ("jraft/8x64m", "JRaft, tuned", "Fetch large files", "JRaft's copier, tuned"),
+    ("jraft/5000x16k", "JRaft, default", "Install 5,000 small files", "JRaft's copier"),
+    ("jraft/8x64m", "JRaft, default", "Install large files", "JRaft's copier"),
+    ("jraft/8x64m", "JRaft, tuned", "Install large files", "JRaft's copier, tuned"),
     ("fetch/8x64m", "`rsync", "Fetch large files", "rsync"),
     ("fetch/8x64m", "rclone", "Fetch large files", "rclone"),
     ("fetch/8x64m", "`cp", "Fetch large files", "local cp"),

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from harness.credentials import Credentials
@@ -71,12 +70,6 @@ class Job:
         """Time a client of the server on `port`. `commands` is given the port to connect to."""
         with self._route(port) as (near, carried):
             copy = self.time(name, lambda job: commands(job, near), form)
-            return replace(copy, wire_bytes=carried())
-
-    def time_call(self, port: int, name: str, call: Callable[[int], None], form: Form) -> Copy:
-        """The same for a client that is already running."""
-        with self._route(port) as (near, carried):
-            copy = self._time(name, partial(call, near), form)
             return replace(copy, wire_bytes=carried())
 
     def time(

@@ -92,6 +92,11 @@ class Dataset:
                     while os.sendfile(sink.fileno(), file.fileno(), None, 1 << 30):
                         pass
 
+    def touch(self) -> None:
+        """Make the files new to a process that remembers their hashes."""
+        for name in self.names:
+            os.utime(self.snapshot / name)
+
     def cached_share(self) -> float:
         """How much of the files is in the page cache, from 0 to 1."""
         command = ["fincore", "--bytes", "--noheadings", "--output=RES,SIZE", *self.names]

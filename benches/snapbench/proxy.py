@@ -120,8 +120,8 @@ class Proxy:
 
 
 @contextmanager
-def proxy(link: Link, server_port: int) -> Iterator[Proxy]:
-    with socket.create_server((HOST, 0), backlog=1024) as listener:
+def proxy(link: Link, server_port: int, listen: tuple[str, int] = (HOST, 0)) -> Iterator[Proxy]:
+    with socket.create_server(listen, backlog=1024) as listener:
         running = Proxy(link, listener, server_port)
         acceptor = threading.Thread(target=running.accept, daemon=True)
         acceptor.start()

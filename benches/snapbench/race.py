@@ -17,25 +17,21 @@ class Rival:
 
     copier: Copier
     target: Target | None = None
-    stride: int = 1
-    """A slow copier runs only in every so many rounds."""
 
 
-def outrun(copier: Copier, times: float, stride: int = 1) -> Rival:
+def outrun(copier: Copier, times: float) -> Rival:
     """snapgate should be `times` as fast as the copier."""
-    return Rival(copier, Target("at most", 1 / times), stride)
+    return Rival(copier, Target("at most", 1 / times))
 
 
 def tools_of(rivals: Sequence[Rival]) -> tuple[Tool, ...]:
     return tuple(tool for rival in rivals for tool in rival.copier.tools)
 
 
-def sample(
-    entries: Sequence[tuple[Copier, Job]], rounds: int, strides: Sequence[int] = ()
-) -> list[list[Copy]]:
+def sample(entries: Sequence[tuple[Copier, Job]], rounds: int) -> list[list[Copy]]:
     with ExitStack() as stack:
         samplers = [stack.enter_context(copier.start(job)) for copier, job in entries]
-        return interleave(samplers, rounds, strides)
+        return interleave(samplers, rounds)
 
 
 def milliseconds(copies: Sequence[Copy]) -> list[float]:
@@ -44,8 +40,7 @@ def milliseconds(copies: Sequence[Copy]) -> list[float]:
 
 def race(work: str, job: Job, rivals: Sequence[Rival], rounds: int | None = None) -> list[Row]:
     copiers = [*SNAPGATE, *(rival.copier for rival in rivals)]
-    strides = [1] * len(SNAPGATE) + [rival.stride for rival in rivals]
-    samples = sample([(copier, job) for copier in copiers], rounds or job.rounds, strides)
+    samples = sample([(copier, job) for copier in copiers], rounds or job.rounds)
     return time_rows(work, samples, rivals)
 
 

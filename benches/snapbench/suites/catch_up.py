@@ -1,6 +1,7 @@
-"""From an empty disk to a voter that has applied every write, with and without a seed."""
+"""From an empty disk to a voter that has applied every write, by seed, by jar and by neither."""
 
 import time
+from dataclasses import dataclass
 from functools import partial
 
 from harness.cluster import Cluster
@@ -15,40 +16,70 @@ from ..sampling import interleave
 from ..servers import snapgate
 
 WRITES_SINCE_SNAPSHOT = 100
+POLL = 0.01
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Milliseconds until the replica has caught up."""
+
+    in_all: float
+    from_add_peer: float
 
 
 def measure(lab: Lab) -> list[Row]:
     with live_cluster(lab) as cluster:
         count = cluster.increment(WRITES_SINCE_SNAPSHOT)
-        ways = [partial(way, lab, cluster, count) for way in (_seeded, _unseeded)]
-        seeded, unseeded = interleave(ways, lab.long_rounds)
-    work = f"An empty replica catches up with {BALLAST}, fetch and JVM start included"
-    return [Row(work, "ms", seeded, None, Series("unseeded, JRaft default", unseeded))]
+        ways = [
+            partial(_seeded, lab, cluster, count),
+            partial(_unseeded, cluster, count, jar=True),
+            partial(_unseeded, cluster, count, jar=False),
+        ]
+        seeded, with_jar, stock = interleave(ways, lab.long_rounds)
+    work = f"An empty replica catches up with {BALLAST}"
+    return [
+        Row(
+            f"{work} through the jar, from `addPeer`",
+            "ms",
+            [wait.from_add_peer for wait in with_jar],
+            None,
+            Series("JRaft, default", [wait.from_add_peer for wait in stock]),
+        ),
+        Row(
+            f"{work}, fetch and JVM start included",
+            "ms",
+            [wait.in_all for wait in seeded],
+            None,
+            Series("unseeded, JRaft default", [wait.in_all for wait in stock]),
+        ),
+    ]
 
 
-def _seeded(lab: Lab, cluster: Cluster, count: int) -> float:
+def _seeded(lab: Lab, cluster: Cluster, count: int) -> Wait:
     source = snapshot_of(cluster.followers()[0])
     source.warm()
-    with snapgate(lab, source, core=None) as gateway, joiner(cluster, seeded=True) as node:
+    with (
+        snapgate(lab, source, core=None) as gateway,
+        joiner(cluster, jar=False, seeded=True) as node,
+    ):
         start = time.perf_counter()
         command: Command = [lab.binary, "fetch", gateway.url, node.store, "--node", node.address]
         run_logged("fetch", command, node.home)
-        _join(cluster, node, count)
-        return (time.perf_counter() - start) * 1e3
+        return _join(cluster, node, count, start)
 
 
-def _unseeded(_: Lab, cluster: Cluster, count: int) -> float:
-    snapshot_of(cluster.leader()).warm()
-    with joiner(cluster, seeded=False) as node:
-        start = time.perf_counter()
-        _join(cluster, node, count)
-        return (time.perf_counter() - start) * 1e3
+def _unseeded(cluster: Cluster, count: int, *, jar: bool) -> Wait:
+    with joiner(cluster, jar=jar) as node:
+        return _join(cluster, node, count, time.perf_counter())
 
 
-def _join(cluster: Cluster, node: Node, count: int) -> None:
+def _join(cluster: Cluster, node: Node, count: int, start: float) -> Wait:
     node.start()
+    asked = time.perf_counter()
     cluster.add(node)
-    node.wait_value(count)
+    node.process.wait_for(lambda: node.status().value == count, f"{node} to catch up", POLL)
+    end = time.perf_counter()
+    return Wait((end - start) * 1e3, (end - asked) * 1e3)
 
 
 CASES = [Case("cluster/catch-up", measure, TOOLS)]

@@ -28,8 +28,8 @@ IDLE_SECONDS = 1.5
 INSTALL_PATIENCE = 60
 THROTTLE = 100 * MIB
 # One is over too soon for a 99th percentile.
-UNTHROTTLED_FETCHES = 3
-# For a fetch with no throttle, whose receiver writes to the node's disk.
+FAST_COPIES = 3
+# For a copy with no throttle, whose receiver writes to the node's disk.
 P99_TARGETS = {"idle": Target("at most", 4), "JRaft's install": Target("at most", 1)}
 
 
@@ -40,22 +40,27 @@ def measure(lab: Lab) -> list[Row]:
         _idle(leader, WARM_UP_SECONDS)
         phases: list[Callable[[], list[float]]] = [
             partial(_idle, leader, IDLE_SECONDS),
-            partial(_install, leader, cluster),
-            lambda: [ms for _ in range(UNTHROTTLED_FETCHES) for ms in _fetch(leader, job, "off")],
+            partial(_install, leader, cluster, jar=False),
+            lambda: [ms for _ in range(FAST_COPIES) for ms in _install(leader, cluster, jar=True)],
+            lambda: [ms for _ in range(FAST_COPIES) for ms in _fetch(leader, job, "off")],
             partial(_fetch, leader, job, str(THROTTLE)),
         ]
         rounds = interleave(phases, lab.long_rounds)
-    idle, install, full, throttled = (list(chain(*phase)) for phase in rounds)
+    idle, install, with_jar, full, throttled = (list(chain(*phase)) for phase in rounds)
 
     def percentile(rank: int, writes: list[float]) -> list[float]:
         return [quantiles(writes, n=100, method="inclusive")[rank - 1]]
 
     rows = []
-    for fetch, ours in (("a fetch", full), (f"a {THROTTLE // MIB} MiB/s fetch", throttled)):
+    for copy, ours in (
+        ("the jar's install", with_jar),
+        ("a fetch", full),
+        (f"a {THROTTLE // MIB} MiB/s fetch", throttled),
+    ):
         for rank in (50, 99):
-            work = f"Write p{rank} during {fetch} of {BALLAST} ({len(ours):,} writes)"
+            work = f"Write p{rank} during {copy} of {BALLAST} ({len(ours):,} writes)"
             for name, theirs in (("idle", idle), ("JRaft's install", install)):
-                target = P99_TARGETS[name] if rank == 99 and ours is full else None
+                target = P99_TARGETS[name] if rank == 99 and ours is not throttled else None
                 peer = Series(name, percentile(rank, theirs))
                 rows.append(Row(work, "ms", percentile(rank, ours), target, peer))
     return rows
@@ -76,10 +81,9 @@ def _idle(leader: Node, seconds: float) -> list[float]:
     return _writes_until(leader, lambda: time.monotonic() > end)
 
 
-def _install(leader: Node, cluster: Cluster) -> list[float]:
+def _install(leader: Node, cluster: Cluster, *, jar: bool) -> list[float]:
     """Only the transfer counts, as for a fetch: not the JVM's start, nor loading the snapshot."""
-    snapshot_of(leader).warm()
-    with joiner(cluster, seeded=False) as node, ThreadPoolExecutor(1) as operator:
+    with joiner(cluster, jar=jar) as node, ThreadPoolExecutor(1) as operator:
         node.start()
         added = operator.submit(cluster.add, node)
         deadline = time.monotonic() + INSTALL_PATIENCE
