@@ -1,7 +1,6 @@
 """JRaft's own install, from a lone leader to a new node, with the jar or without it."""
 
 import re
-import shlex
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -66,9 +65,9 @@ def installer(
             raft_port, child_port = int(leader.address.partition(":")[2]), free_port()
             leader.address = f"{LEADER_NAME}:{raft_port}"
             leader.options = _with_flags(
-                options, f"-Dsnapgate.port={child_port}", *_finding_leader_at(lab, HOST)
+                options, f"-Dsnapgate.port={child_port}", _finding_leader_at(lab, HOST)
             )
-            cluster.options = _with_flags(options, *_finding_leader_at(lab, PROXY_HOST))
+            cluster.options = _with_flags(options, _finding_leader_at(lab, PROXY_HOST))
             for port in (raft_port, child_port):
                 wires.append(stack.enter_context(proxy(link, port, (PROXY_HOST, port))))
         cluster.members = [leader]
@@ -100,12 +99,8 @@ def _with_flags(options: Options, *flags: str) -> Options:
     return replace(options, jvm=(*options.jvm, *flags))
 
 
-def _finding_leader_at(lab: Lab, address: str) -> tuple[str, ...]:
-    """Flags for a JVM. Its child reads no hosts file of ours, so sed edits its requests."""
-    home = lab.directory("names")
-    hosts, child = home / "hosts", home / "snapgate"
+def _finding_leader_at(lab: Lab, address: str) -> str:
+    """A flag for a JVM."""
+    hosts = lab.directory("names") / "hosts"
     hosts.write_text(f"{address} {LEADER_NAME}\n{HOST} {socket.gethostname()}\n")
-    edit = shlex.quote(f"s/host={LEADER_NAME}/host={address}/")
-    child.write_text(f'#!/bin/bash\nexec {shlex.quote(str(lab.binary))} "$@" < <(sed -u {edit})\n')
-    child.chmod(0o755)
-    return f"-Djdk.net.hosts.file={hosts}", f"-Dsnapgate.binary={child}"
+    return f"-Djdk.net.hosts.file={hosts}"
