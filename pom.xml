@@ -11,6 +11,7 @@
   <modules>
     <module>examples/jraft-counter</module>
     <module>interop/berkeley</module>
+    <module>interop/grpc</module>
     <module>interop/java</module>
     <module>interop/rheakv</module>
     <module>jraft</module>

@@ -169,7 +169,8 @@ final class Child {
             }
             logger.join(TICK_MS);
             process.waitFor(TICK_MS, TimeUnit.MILLISECONDS);
-            wasKilled = !process.isAlive() && process.exitValue() > SIGNALLED;
+            // One that has hung was killed by us, and is not worth another try for that.
+            wasKilled = ending == null && !process.isAlive() && process.exitValue() > SIGNALLED;
             String status = process.isAlive() ? "" : " with status " + process.exitValue();
             end("snapgate has ended" + status + (lastWords == null ? "" : ": " + lastWords));
         } catch (IOException | InterruptedException | RuntimeException e) {
