@@ -50,6 +50,9 @@ final class Binary {
         Path directory = Files.createTempDirectory(place.toRealPath(), ".snapgate-binary-");
         Path binary = directory.resolve("snapgate");
         try (InputStream bytes = bundled.openStream()) {
+            // An application that fails to start may exit just now, and do so again and again.
+            directory.toFile().deleteOnExit();
+            binary.toFile().deleteOnExit();
             requireOursAlone(directory);
             Files.copy(bytes, binary);
             Files.setPosixFilePermissions(binary, PosixFilePermissions.fromString("r-x------"));

@@ -15,6 +15,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -38,6 +39,7 @@ final class Child {
     /** Far more than any of the child's. Whatever `snapgate.binary` names must not fill the node's heap. */
     private static final int MAX_LINE = 64 << 10;
 
+    private static final AtomicBoolean HAS_STARTED_EARLY = new AtomicBoolean();
     private static Child current;
 
     private final Process process;
@@ -54,6 +56,20 @@ final class Child {
 
     private Child(Process process) {
         this.process = process;
+    }
+
+    /** Unpacking and starting one takes a fifth of a second, which no install should wait for. */
+    static void startEarly(Path store) {
+        if (HAS_STARTED_EARLY.getAndSet(true)) {
+            return;
+        }
+        Threads.of("starter", () -> {
+            try {
+                get(store);
+            } catch (IOException | InterruptedException | RuntimeException e) {
+                LOG.warn("snapgate: cannot start, so installs will go through JRaft's copier: {}", e.getMessage());
+            }
+        }).start();
     }
 
     /** Starts one if none runs. It takes requests at once, and says later if it cannot serve them. */

@@ -63,7 +63,11 @@ final class Storage extends LocalSnapshotStorage {
     @Override
     public boolean init(Void nothing) {
         emptyTrash();
-        return super.init(nothing);
+        if (!super.init(nothing)) {
+            return false;
+        }
+        Child.startEarly(store);
+        return true;
     }
 
     @Override
