@@ -25,7 +25,7 @@ def shared(tmp_path_factory):
 def reason_for_fallback(cluster, options=None):
     with cluster.learner(options) as node:
         install = node.wait_jar_install(cluster.leader())
-        assert len(node.jar_lines()) == 1
+        assert node.jar_failures() == []
     assert (install.downloaded, install.reused) == (BALLAST + len("10"), 0)
     return install.fallback or "it did not fall back"
 
@@ -72,14 +72,21 @@ def test_a_leader_whose_binary_hangs(tmp_path):
         assert "the leader has declined: snapgate has hung" in reason_for_fallback(cluster)
 
 
-def test_followers_without_the_jar_or_with_it_disabled_start_no_child(tmp_path):
+def test_a_node_without_a_binary_says_so_at_its_start(tmp_path):
+    with lone_leader(tmp_path, WITH_JAR.with_properties(binary="/no/such/snapgate")) as cluster:
+        (warning,) = wait_for(cluster.leader().jar_lines, "the warning")
+        assert "cannot start" in warning and "/no/such/snapgate" in warning
+
+
+def test_followers_without_the_jar_or_with_it_disabled_start_no_child_and_open_no_port(tmp_path):
     ran = tmp_path / "ran"
     telltale = WITH_JAR.with_properties(binary=stand_in(tmp_path / "telltale", f'touch "{ran}"'))
-    with lone_leader(tmp_path, telltale) as cluster:
+    with lone_leader(tmp_path) as cluster:
         for options in (WITHOUT_JAR, telltale.with_properties(enabled="false")):
             with cluster.learner(options) as node:
                 node.wait_installed(cluster.leader())
                 assert node.jar_lines() == []
+        assert cluster.leader().jar_child().listening() == []
     assert not ran.exists()
 
 
@@ -109,7 +116,7 @@ def test_a_blocked_port_costs_two_seconds_once_and_leaves_no_pin(tmp_path):
             second = node.wait_jar_install(leader, times=2)
 
     assert str(port) in first.fallback and second.fallback == first.fallback
-    # The first time also covers starting both children, and JRaft's copy in a cold JVM.
+    # The first time also covers JRaft's copy in a cold JVM.
     assert second.ms < 1500 <= first.ms < 2000 + 2000
 
 
