@@ -72,10 +72,11 @@ def test_a_leader_whose_binary_hangs(tmp_path):
         assert "the leader has declined: snapgate has hung" in reason_for_fallback(cluster)
 
 
-def test_a_node_without_a_binary_says_so_at_its_start(tmp_path):
-    with lone_leader(tmp_path, WITH_JAR.with_properties(binary="/no/such/snapgate")) as cluster:
+@pytest.mark.parametrize(("name", "value"), [("binary", "/no/such/snapgate"), ("port", "70000")])
+def test_a_node_with_a_bad_property_says_so_at_its_start(tmp_path, name, value):
+    with lone_leader(tmp_path, WITH_JAR.with_properties(**{name: value})) as cluster:
         (warning,) = wait_for(cluster.leader().jar_lines, "the warning")
-        assert "cannot start" in warning and "/no/such/snapgate" in warning
+        assert "cannot start" in warning and value in warning
 
 
 def test_followers_without_the_jar_or_with_it_disabled_start_no_child_and_open_no_port(tmp_path):
@@ -137,16 +138,31 @@ def fill(path):
             filler.write(bytes(BALLAST))
 
 
-@pytest.mark.parametrize("when", ["before", "midway"])
-def test_a_node_with_a_full_disk_lives_and_installs_once_there_is_room(shared, when):
+@contextmanager
+def learner_on_a_small_disk(cluster, options):
     may_mount = subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0
     if not may_mount and os.environ.get("CI") != "true":
         pytest.skip("`unshare -rm` does not work here")
-    leader = shared.leader()
-    options = WITH_JAR.with_properties(throttle="1MiB" if when == "midway" else "off")
-    with shared.learner(start=False) as node:
+    with cluster.learner(start=False) as node:
         node.options = replace(options, prefix=small_disk(node.store, 2 * BALLAST))
         node.start()
+        yield node
+
+
+def test_what_jrafts_copier_has_left_gives_way_on_a_full_disk(shared):
+    with learner_on_a_small_disk(shared, WITH_JAR) as node:
+        temp = node.as_it_sees(node.store / "temp")
+        temp.mkdir()
+        fill(temp / "half-copied")
+        shared.leader().add_learner(node)
+        assert node.wait_jar_install(shared.leader()).fallback is None
+
+
+@pytest.mark.parametrize("when", ["before", "midway"])
+def test_a_node_with_a_full_disk_lives_and_installs_once_there_is_room(shared, when):
+    leader = shared.leader()
+    options = WITH_JAR.with_properties(throttle="1MiB" if when == "midway" else "off")
+    with learner_on_a_small_disk(shared, options) as node:
         filler = node.as_it_sees(node.store / "filler")
         if when == "before":
             fill(filler)

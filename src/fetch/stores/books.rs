@@ -265,10 +265,10 @@ impl<'a> Books<'a> {
             } else {
                 let since = *entry.dropped_at.get_or_insert(now);
                 // A group of its name that comes later is another one.
-                if let Ok(Some(held)) = existing_store(&store.under(&self.file.top)) {
-                    entry
-                        .spared
-                        .extend(held.directories().into_iter().flatten());
+                if let Ok(Some(held)) = existing_store(&store.under(&self.file.top))
+                    && let Ok(directories) = held.directories()
+                {
+                    entry.spared = directories.into_iter().collect();
                 }
                 let reason = format!("no source has had it since {since}; its snapshots stay");
                 reports

@@ -67,9 +67,13 @@ final class Child {
             try {
                 get(store);
             } catch (IOException | InterruptedException | RuntimeException e) {
-                LOG.warn("snapgate: cannot start, so installs will go through JRaft's copier: {}", e.getMessage());
+                warnOfStart(e.getMessage());
             }
         }).start();
+    }
+
+    private static void warnOfStart(String why) {
+        LOG.warn("snapgate: cannot start, so installs will go through JRaft's copier: {}", why);
     }
 
     /** Starts one if none runs. It takes requests at once, and says later if it cannot serve them. */
@@ -224,6 +228,10 @@ final class Child {
     private synchronized void end(String why) {
         if (ending == null) {
             ending = why;
+            // An install that waits for it will give the reason in its own line.
+            if (linesHeard.get() == 0 && calls.isEmpty()) {
+                warnOfStart(why);
+            }
             writer.interrupt();
             // It closes the pipes, which can wait for a thread that is using one.
             Threads.of("killer", process::destroyForcibly).start();

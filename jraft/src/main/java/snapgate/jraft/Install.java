@@ -109,6 +109,7 @@ final class Install extends SnapshotCopier {
             reader = storage.publish(offeredIndex);
             storage.setbacks.clear();
         } else if (reply.advises("fail")) {
+            storage.emptyJraftsTemp();
             fail(new Status(RaftError.EINTERNAL, "%s", reply.text("reason")));
         } else {
             storage.setbacks.note(reply.text("reason"), reply.advises("retry"), brought > 0);
@@ -255,7 +256,8 @@ final class Install extends SnapshotCopier {
 
     /**
      * Each time that the leader's RPC times out, its retry brings another thread here, from the pool
-     * that also answers votes. JRaft heeds only the latest, so the others are let go.
+     * that also answers votes. JRaft heeds only the latest, so the others are let go. If two come
+     * at once and in the wrong order, JRaft cancels the install, and the next one resumes it.
      */
     @Override
     public synchronized void join() throws InterruptedException {

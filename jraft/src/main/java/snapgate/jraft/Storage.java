@@ -118,6 +118,11 @@ final class Storage extends LocalSnapshotStorage {
         return super.startToCopyFrom(uri, options);
     }
 
+    /** What a cancelled copy of JRaft's has left may take the very space that ours lacks. */
+    void emptyJraftsTemp() {
+        super.create(true);
+    }
+
     Path staging() {
         return store.resolve(STAGING);
     }
