@@ -36,9 +36,11 @@ def test_it_takes_a_snapshot_and_adds_and_removes_a_peer(tmp_path, jraft_version
         run("add-peer", "counter", leader.address, node.address)
         assert set(leader.status().peers) == {leader.address, node.address}
         assert node.wait_jar_install(leader).fallback is None
+        assert "already" in run("add-peer", "counter", leader.address, node.address, status=1)
 
         run("remove-peer", "counter", f"{node.address},{leader.address}", node.address)
         assert leader.status().peers == [leader.address]
+        assert "no member" in run("remove-peer", "counter", leader.address, node.address, status=1)
 
         assert "nonesuch" in run("snapshot", "nonesuch", leader.address, status=1)
 

@@ -13,6 +13,8 @@ import org.apache.commons.io.FileUtils;
 
 /** Finding the program, and starting it. */
 final class Binary {
+    /** Starts the name of the directory that it is unpacked in. */
+    static final String DIRECTORY = ".snapgate-binary-";
     private static final int WRITABLE_BY_OTHERS = 0022;
     private static final int STICKY = 01000;
 
@@ -47,7 +49,7 @@ final class Binary {
     /** The file is deleted once it runs, so none is left for anyone to find or replace. */
     private static Process unpackAndRun(URL bundled, Path place, List<String> arguments) throws IOException {
         // Only we may enter it.
-        Path directory = Files.createTempDirectory(place.toRealPath(), ".snapgate-binary-");
+        Path directory = Files.createTempDirectory(place.toRealPath(), DIRECTORY);
         Path binary = directory.resolve("snapgate");
         try (InputStream bytes = bundled.openStream()) {
             // An application that fails to start may exit just now, and do so again and again.

@@ -5,6 +5,7 @@ import com.alipay.sofa.jraft.RaftServiceFactory;
 import com.alipay.sofa.jraft.Status;
 import com.alipay.sofa.jraft.conf.Configuration;
 import com.alipay.sofa.jraft.entity.PeerId;
+import com.alipay.sofa.jraft.error.RaftError;
 import com.alipay.sofa.jraft.option.CliOptions;
 
 /** JRaft's {@code CliService} from a shell, for applications that have no such commands. */
@@ -24,9 +25,7 @@ public final class Cli {
         int status;
         try {
             Status outcome = run(args);
-            if (!outcome.isOk()) {
-                System.err.println(args[0] + " failed: " + outcome);
-            }
+            System.err.println(args[0] + (outcome.isOk() ? " done" : " failed: " + outcome));
             status = outcome.isOk() ? 0 : 1;
         } catch (IllegalArgumentException e) {
             System.err.println(e.getMessage() + "\n" + USAGE);
@@ -44,12 +43,25 @@ public final class Cli {
             case "snapshot/2":
                 return service().snapshot(args[1], peer(args[2]));
             case "add-peer/3":
-                return service().addPeer(args[1], members(args[2]), peer(args[3]));
+                return change(args[1], members(args[2]), peer(args[3]), true);
             case "remove-peer/3":
-                return service().removePeer(args[1], members(args[2]), peer(args[3]));
+                return change(args[1], members(args[2]), peer(args[3]), false);
             default:
                 throw new IllegalArgumentException("give one of these commands, with its arguments");
         }
+    }
+
+    /** JRaft calls a needless change an internal error. */
+    private static Status change(String group, Configuration members, PeerId peer, boolean isAdding) {
+        CliService service = service();
+        Status found = service.getLeader(group, members, new PeerId());
+        if (!found.isOk()) {
+            return found;
+        }
+        if (service.getPeers(group, members).contains(peer) == isAdding) {
+            return new Status(RaftError.EINVAL, isAdding ? "%s is a member already" : "%s is no member", peer);
+        }
+        return isAdding ? service.addPeer(group, members, peer) : service.removePeer(group, members, peer);
     }
 
     private static CliService service() {

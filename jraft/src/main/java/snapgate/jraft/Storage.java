@@ -62,7 +62,9 @@ final class Storage extends LocalSnapshotStorage {
 
     @Override
     public boolean init(Void nothing) {
-        emptyTrash();
+        // A JVM that is killed while it unpacks the binary leaves a part of it.
+        deleteAll(Binary.DIRECTORY);
+        deleteAll(TRASH);
         if (!super.init(nothing)) {
             return false;
         }
@@ -94,14 +96,14 @@ final class Storage extends LocalSnapshotStorage {
     public SnapshotWriter create(boolean fromEmpty) {
         // It may run under the node's lock, where deleting gigabytes would stall the node.
         if (staging().toFile().renameTo(store.resolve(TRASH + System.nanoTime()).toFile())) {
-            emptyTrash();
+            deleteAll(TRASH);
         }
         setbacks.clear();
         return super.create(fromEmpty);
     }
 
-    private void emptyTrash() {
-        File[] trash = store.toFile().listFiles((directory, name) -> name.startsWith(TRASH));
+    private void deleteAll(String prefix) {
+        File[] trash = store.toFile().listFiles((directory, name) -> name.startsWith(prefix));
         if (trash != null && trash.length > 0) {
             Threads.of("trash", () -> Arrays.stream(trash).forEach(FileUtils::deleteQuietly)).start();
         }
