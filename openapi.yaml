@@ -78,6 +78,7 @@ paths:
             meta: { operationId: getMeta, parameters: { id: "$response.body#/id" } }
             checksums: { operationId: getChecksums, parameters: { id: "$response.body#/id" } }
             hashes: { operationId: getHashes, parameters: { id: "$response.body#/id" } }
+            sums: { operationId: getSums, parameters: { id: "$response.body#/id" } }
             blocks: { operationId: getBlocks, parameters: { id: "$response.body#/id" } }
             archive: { operationId: getReaderArchive, parameters: { id: "$response.body#/id" } }
             firstFile:
@@ -202,6 +203,33 @@ paths:
             32 bytes for each block, in the order asked for. A block's hash is the chaining value of
             its subtree in the file's BLAKE3 tree. For a block that is the whole file, it is the file's hash.
             A block that is a hole has 32 zeros instead.
+          content:
+            application/octet-stream: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "408": { $ref: "#/components/responses/TooSlow" }
+        "409": { $ref: "#/components/responses/Stale" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooManyWaiting" }
+        "500": { $ref: "#/components/responses/Unreadable" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /readers/{id}/sums:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: getSums
+      tags: [readers]
+      summary: Get the rolling sums of blocks
+      requestBody: { $ref: "#/components/requestBodies/Wanted" }
+      responses:
+        "200":
+          description: |
+            8 bytes for each block, big-endian, in the order asked for. They tell where an old file may
+            have the block. Start with 0, and for each of the block's first 1,024 bytes, add the byte and
+            then multiply by 0x9e3779b97f4a7c15, modulo 2^64.
           content:
             application/octet-stream: {}
         "400": { $ref: "#/components/responses/BadRequest" }
@@ -694,6 +722,22 @@ components:
           type: string
           pattern: "^(sparse:)?[0-9a-f]{64}$"
           description: Only in a backup. The hash that its record has for the file, which a copy must match.
+        identity:
+          type: string
+          pattern: "^[0-9a-f]{32}$"
+          description: |
+            Names this version of the file, also after a restart and in a later snapshot that links it.
+            Left out if it was written a moment ago, or its filesystem keeps times in whole seconds.
+        holes:
+          type: array
+          description: Long ranges that hold only zeros, in order. A sparse file may have others.
+          items:
+            type: object
+            additionalProperties: false
+            required: [start, end]
+            properties:
+              start: { $ref: "#/components/schemas/Count" }
+              end: { $ref: "#/components/schemas/Count", description: The first offset after it. }
 
     Manifest:
       type: object
@@ -713,7 +757,7 @@ components:
         features:
           type: array
           items: { type: string }
-          description: "What this gateway understands: `fresh_hashes` is the `fresh` field of `getHashes` and `getBlocks`."
+          description: "What this gateway understands: `fresh_hashes` is the `fresh` field of `getHashes` and `getBlocks`, and `sums` is `getSums`."
         unpinned:
           $ref: "#/components/schemas/Count"
           description: How many files are opened only as they are read. One that the node has deleted by then is a 409.
@@ -732,7 +776,7 @@ components:
           uri: http://127.0.0.1:8080/files/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
           reader_uri: http://127.0.0.1:8080/readers/9b1f4c0e7a2d48c3b6e5f0a1d2c37e84
           lease_seconds: 300
-          features: [fresh_hashes]
+          features: [fresh_hashes, sums]
           unpinned: 0
           directory_mode: "0755"
           meta_mode: "0644"
@@ -762,7 +806,7 @@ components:
           minimum: 0
           maximum: 3
           default: 0
-          description: The compression level, where 0 is none. It has no effect on `getHashes`.
+          description: The compression level, where 0 is none. Only `getBlocks` heeds it.
         fresh:
           type: boolean
           default: false

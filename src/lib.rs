@@ -42,6 +42,8 @@ mod text;
 
 mod failure;
 
+mod priority;
+
 #[cfg(test)]
 mod seeded;
 

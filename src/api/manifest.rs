@@ -3,11 +3,13 @@
 //! Gateways and clients of different versions meet, so a field that was added later has a default,
 //! and one that is unknown is ignored.
 
+use std::ops::Range;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    digest::FileHash,
+    digest::{FileHash, IdentityHash},
     format::{DirName, FileName, Format, Listed, LogId, Meta, StoreName},
     store::{StoreError, Summary},
     text::Moment,
@@ -94,6 +96,11 @@ pub struct FileEntry {
     /// What a backup's record has for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blake3: Option<Box<FileHash>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentityHash>,
+    /// Long ones, in order. It may have others.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub holes: Box<[Range<u64>]>,
 }
 
 /// Permission bits, written in octal. No others can be parsed, so no gateway can plant a setuid
@@ -243,6 +250,8 @@ impl FileEntry {
             mode: None,
             allocated: None,
             blake3: None,
+            identity: None,
+            holes: Box::default(),
             source: if listed.reference {
                 FileSource::Reference
             } else {

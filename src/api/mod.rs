@@ -24,6 +24,8 @@ pub const THROTTLED: &str = "x-snapshot-throttled";
 
 /// The feature of a gateway that takes [`BlocksRequest::fresh`].
 pub const FRESH_HASHES: &str = "fresh_hashes";
+/// The feature of a gateway that has the route `/sums`.
+pub const SUMS: &str = "sums";
 
 /// Which snapshot to open.
 #[derive(Debug, Default, Serialize, Deserialize)]

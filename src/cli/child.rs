@@ -4,11 +4,8 @@ use std::process::ExitCode;
 
 use clap::value_parser;
 
-use super::{
-    log::{Log, LogFormat},
-    serve,
-};
-use crate::{child, reader::Descriptors, throttle::Rate};
+use super::log::{Log, LogFormat};
+use crate::{child, priority::PriorityFlag, reader::Descriptors, server, throttle::Rate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +20,9 @@ pub struct Args {
     /// The jar's snapgate.throttle: bytes a second over all copies, in both directions
     #[arg(long, value_name = "RATE", default_value = "off")]
     throttle: Rate,
+
+    #[command(flatten)]
+    priority: PriorityFlag,
 }
 
 fn parse_protocol(text: &str) -> Result<u32, String> {
@@ -34,9 +34,10 @@ fn parse_protocol(text: &str) -> Result<u32, String> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.priority.apply();
     Descriptors::raise_limit();
     let _log = Log::start(LogFormat::Text)?;
-    let runtime = serve::runtime()?;
+    let runtime = server::runtime()?;
     // On a thread of the runtime's, since with one core it runs only while this one drives it.
     let ran =
         runtime.block_on(runtime.spawn_blocking(move || child::run(args.port, args.throttle)));

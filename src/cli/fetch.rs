@@ -14,6 +14,7 @@ use crate::{
         source::gateway::{Client, Credentials, GatewaySource},
         stores::{Fetch, Outcome, Status, write_metrics},
     },
+    priority::PriorityFlag,
     store::write::Dest,
     text::{parse_base_url, parse_period, redact},
     throttle::Throttle,
@@ -44,6 +45,9 @@ pub struct Args {
     #[command(flatten)]
     transport: Transport,
 
+    #[command(flatten)]
+    priority: PriorityFlag,
+
     /// Print the result as JSON; with --follow, one line for each round
     #[arg(long, env = "SNAPGATE_JSON", value_parser = clap::builder::BoolishValueParser::new())]
     json: bool,
@@ -72,6 +76,7 @@ impl Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (urls, path) = args.urls_and_dest().map_err(Usage)?;
     let transport = args.transport;
+    args.priority.apply();
     // In this order: root reads the credentials, and gives up root before any thread starts.
     let credentials = Credentials::load(transport.credentials)?;
     let dest = Dest::claim(&path)?;

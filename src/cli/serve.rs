@@ -4,11 +4,7 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, tim
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use tokio::{
-    runtime::{Builder, Runtime},
-    task::spawn_blocking,
-    time::timeout,
-};
+use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
     demo,
@@ -17,10 +13,13 @@ use super::{
     output,
     signals::{Hangup, Signals},
 };
-use crate::{Gateway, Settings, reader::Descriptors, server::Listener};
+use crate::{
+    Gateway, Settings,
+    priority::PriorityFlag,
+    reader::Descriptors,
+    server::{Listener, runtime},
+};
 
-/// Tasks run between looks at the sockets. Ours are long, so the default of 61 delays probes.
-const EVENT_INTERVAL: u32 = 8;
 /// How long the start waits for stdout, which takes no time unless it is a full pipe.
 const PRINT_TIME: Duration = Duration::from_secs(1);
 
@@ -55,6 +54,9 @@ pub struct Args {
 
     #[command(flatten)]
     settings: Settings,
+
+    #[command(flatten)]
+    priority: PriorityFlag,
 }
 
 fn parse_listen(text: &str) -> Result<SocketAddr, String> {
@@ -68,6 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.demo == args.root.is_some() {
         return Err(Usage("give either a ROOT to serve, or --demo".into()).into());
     }
+    args.priority.apply();
     Descriptors::raise_limit();
     let _log = Log::start(args.log_format)?;
     let runtime = runtime()?;
@@ -75,16 +78,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A read that is stuck on the disk must not hold up the exit.
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
-}
-
-/// A runtime for serving.
-pub fn runtime() -> std::io::Result<Runtime> {
-    // With one core, as under a container's CPU limit, there is no other worker to share with.
-    let mut runtime = match std::thread::available_parallelism().map(usize::from) {
-        Ok(1) => Builder::new_current_thread(),
-        _ => Builder::new_multi_thread(),
-    };
-    runtime.event_interval(EVENT_INTERVAL).enable_all().build()
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {

@@ -88,6 +88,10 @@ impl Block {
         self.offset
     }
 
+    pub fn file_size(self) -> u64 {
+        self.file_size
+    }
+
     pub fn length(self) -> u64 {
         self.block_size.bytes().min(self.file_size - self.offset)
     }

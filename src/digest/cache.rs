@@ -2,7 +2,7 @@
 //!
 //! A later copy, or a later snapshot that links the same file, then needs no read to compare it.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
 use parking_lot::Mutex;
 
@@ -17,8 +17,6 @@ const EXPECTED_GROUPS: usize = 16_384;
 const GROUP: u64 = 256;
 /// What a group costs besides its hashes: the key, and its place in the cache's tables.
 const ENTRY_BYTES: u64 = 256;
-/// Within one tick of the kernel's clock, a file can change and keep its times.
-const TICK: Duration = Duration::from_millis(20);
 
 type Key = (Version, u64);
 type Group = Arc<[Mutex<Option<Hash>>]>;
@@ -57,7 +55,7 @@ impl HashCache {
     }
 
     pub fn insert(&self, file: &Stat, block: Block, hash: Hash) -> Insertion {
-        let Some((key, slot)) = locate(file, block).filter(|_| !file.changed_within(TICK)) else {
+        let Some((key, slot)) = locate(file, block).filter(|_| !file.is_too_fresh()) else {
             return Insertion::Agreed;
         };
         let spans = file.size().div_ceil(BlockSize::Span.bytes());

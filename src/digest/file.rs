@@ -3,13 +3,14 @@
 //! Threads verify blocks in any order. Each subtree is merged with its sibling as soon as both are
 //! known, so the file is never read for this, and few hashes are kept however large it is.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, ops::Range, str::FromStr};
 
 use blake3::hazmat::{Mode, merge_subtrees_non_root, merge_subtrees_root};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, BlockSize, HOLE, Hash};
+use crate::disk::sparse;
 
 const SPARSE_PREFIX: &str = "sparse:";
 
@@ -89,7 +90,7 @@ pub struct FileHasher {
 struct Tree {
     /// The subtrees that wait for their siblings, by their offsets, with their widths.
     waiting: BTreeMap<u64, (u64, Subtree)>,
-    root: Option<Hash>,
+    whole: Option<FileHash>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +109,39 @@ impl FileHasher {
     /// Forgets the blocks that it has taken.
     pub fn restart(&self) {
         *self.tree.lock() = Tree::default();
+    }
+
+    /// Takes the whole file's hash, in place of its blocks.
+    pub fn settle(&self, hash: FileHash) {
+        self.tree.lock().whole = Some(hash);
+    }
+
+    /// Takes what `part` has of the ordered `holes`, if this kind of hash has a shortcut over them.
+    /// Returns the rest of `part`. All start at a span, and the holes end at one.
+    pub fn skip_holes(&self, mut part: Range<u64>, holes: &[Range<u64>]) -> Vec<Range<u64>> {
+        let mut rest = Vec::new();
+        if self.kind == HashKind::Sparse {
+            for hole in sparse::common(holes, std::slice::from_ref(&part)) {
+                rest.push(part.start..hole.start);
+                part.start = hole.end;
+                self.add_hole(hole);
+            }
+        }
+        rest.push(part);
+        rest
+    }
+
+    /// Takes it as the fewest subtrees.
+    fn add_hole(&self, mut hole: Range<u64>) {
+        let (hash, is_zeros) = (HOLE, true);
+        while !hole.is_empty() {
+            let width = 1
+                << (hole.end - hole.start)
+                    .ilog2()
+                    .min(hole.start.trailing_zeros());
+            self.climb(hole.start, width, Subtree { hash, is_zeros });
+            hole.start += width;
+        }
     }
 
     /// Takes a block's bytes, or `None` for a hole, and their `hash`, which may be [`HOLE`].
@@ -139,8 +173,9 @@ impl FileHasher {
                 subtree.hash = HOLE;
             }
             if is_root {
+                let (kind, hash) = (self.kind, subtree.hash);
                 // An emptied map keeps a node of half a kilobyte.
-                (tree.waiting, tree.root) = (BTreeMap::new(), Some(subtree.hash));
+                (tree.waiting, tree.whole) = (BTreeMap::new(), Some(FileHash { kind, hash }));
                 return;
             }
             // At the file's end a subtree has no sibling, and stands for its parent.
@@ -165,11 +200,10 @@ impl FileHasher {
 
     /// `None` until it has taken every byte.
     pub fn finish(&self) -> Option<FileHash> {
-        let hash = match self.size {
-            0 => blake3::hash(&[]).into(),
-            _ => self.tree.lock().root?,
-        };
-        let kind = self.kind;
+        if self.size > 0 {
+            return self.tree.lock().whole;
+        }
+        let (kind, hash) = (self.kind, blake3::hash(&[]).into());
         Some(FileHash { kind, hash })
     }
 }
@@ -239,6 +273,29 @@ mod tests {
             prop_assert_eq!(sparse, hash(HashKind::Sparse, &bytes, &[0]));
             let has_span_of_zeros = bytes.chunks(SPAN).any(|span| !span.contains(&1));
             prop_assert_eq!(sparse != b3sum, has_span_of_zeros);
+        }
+
+        #[test]
+        fn skipping_holes_changes_no_hash(
+            spans in prop::collection::vec(prop::bool::weighted(0.2), 1..20),
+            tail in 0..2u64,
+        ) {
+            let size = (spans.len() * SPAN) as u64 + tail;
+            let (mut bytes, mut holes, mut at) = (vec![0; size as usize], Vec::new(), 0);
+            for run in spans.chunk_by(|a, b| a == b) {
+                let end = at + run.len() * SPAN;
+                bytes[at..end].fill(run[0].into());
+                holes.extend((!run[0]).then_some(at as u64..end as u64));
+                at = end;
+            }
+            let hasher = FileHasher::new(HashKind::Sparse, size);
+            for rest in hasher.skip_holes(0..size, &holes) {
+                for span in Block::covering(0, size, rest, BlockSize::Span) {
+                    let own = &bytes[span.offset() as usize..span.range().end as usize];
+                    hasher.add(span, Some(own), span.hash(own));
+                }
+            }
+            prop_assert_eq!(hasher.finish().unwrap().hash, hash(HashKind::Sparse, &bytes, &[0]));
         }
     }
 

@@ -12,11 +12,16 @@ pub struct LocalReader(Vec<u8>);
 impl LocalReader {
     /// What `file` has in the block's place, or `None` for a hole. A short file is an error.
     pub fn read(&mut self, file: &File, block: Block) -> io::Result<Option<&[u8]>> {
-        if !sparse::has_data(file, block.range()) && file.metadata()?.len() >= block.range().end {
+        self.read_at(file, block.offset(), block)
+    }
+
+    fn read_at(&mut self, file: &File, offset: u64, block: Block) -> io::Result<Option<&[u8]>> {
+        let end = offset + block.length();
+        if sparse::is_hole(file, offset..end) && file.metadata()?.len() >= end {
             return Ok(None);
         }
         let bytes = block.room_in(&mut self.0);
-        file.read_exact_at(bytes, block.offset())?;
+        file.read_exact_at(bytes, offset)?;
         Ok(Some(bytes))
     }
 
@@ -25,10 +30,16 @@ impl LocalReader {
         Ok(block.hash_or_hole(self.read(file, block)?))
     }
 
-    /// The block of `file`, if it can be read and has the `expected` hash. A hole equals written
-    /// zeros.
-    pub fn matching(&mut self, file: &File, block: Block, expected: Hash) -> Option<&[u8]> {
-        let bytes = self.read(file, block).ok()?;
+    /// What `file` has at `offset`, if it can be read and would give the block its `expected` hash.
+    /// A hole equals written zeros.
+    pub fn matching(
+        &mut self,
+        file: &File,
+        offset: u64,
+        block: Block,
+        expected: Hash,
+    ) -> Option<&[u8]> {
+        let bytes = self.read_at(file, offset, block).ok()?;
         let matches = match expected {
             HOLE => bytes.is_none_or(|bytes| bytes == block.zeros()),
             _ => block.hash(bytes.unwrap_or(block.zeros())) == expected,

@@ -6,9 +6,13 @@
 mod block;
 mod cache;
 mod file;
+mod identity;
 mod local;
+mod sum;
 
 pub use block::{Block, BlockHasher, BlockSize, HOLE, Hash};
 pub use cache::{HashCache, Insertion};
 pub use file::{FileHash, FileHasher, HashKind};
+pub use identity::IdentityHash;
 pub use local::LocalReader;
+pub use sum::{SUM_WINDOW, Sum, SumTable, sum, sum_at};

@@ -1,4 +1,4 @@
-//! Where filesystems differ in what a sync or a lock means.
+//! Where filesystems differ in what a sync, a lock or a hole means.
 //!
 //! On a remote one the usual calls can succeed without their usual promise, so writers ask first.
 
@@ -9,11 +9,23 @@ const NFS: u32 = 0x6969;
 const FUSE: u32 = 0x6573_5546;
 const CIFS: u32 = 0xff53_4d42;
 const SMB2: u32 = 0xfe53_4d42;
+const EXT4: u32 = 0xef53;
+const XFS: u32 = 0x5846_5342;
+const BTRFS: u32 = 0x9123_683e;
+const TMPFS: u32 = 0x0102_1994;
+
+fn kind(file: impl AsFd) -> Option<u32> {
+    Some(rustix::fs::fstatfs(file).ok()?.f_type as u32)
+}
 
 /// Whether another machine or process stands between the kernel and the disk.
 pub fn is_remote(file: impl AsFd) -> bool {
-    let kind = rustix::fs::fstatfs(file).map(|fs| fs.f_type as u32);
-    matches!(kind, Ok(NFS | FUSE | CIFS | SMB2))
+    matches!(kind(file), Some(NFS | FUSE | CIFS | SMB2))
+}
+
+/// Whether `SEEK_DATA` also finds data that has yet to reach the disk.
+pub fn reports_holes_rightly(file: impl AsFd) -> bool {
+    matches!(kind(file), Some(EXT4 | XFS | BTRFS | TMPFS))
 }
 
 /// Whether `syncfs` makes every file durable and reports a write that failed. Before Linux 5.8 it

@@ -50,8 +50,8 @@ impl DiskQueue {
         }
     }
 
-    /// Runs work for a response that has begun, and so can no longer be refused. Each body has one
-    /// such job at most, so connections bound these.
+    /// Runs work for a response that has begun, and so can no longer be refused. A body has a few
+    /// such jobs at most, so connections bound these.
     pub async fn wait_turn<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,

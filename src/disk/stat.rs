@@ -14,6 +14,9 @@ use rustix::{
     path::Arg,
 };
 
+/// Within one tick of the kernel's clock, a file can change and keep its times.
+const TICK: Duration = Duration::from_millis(20);
+
 /// What stays the same when an unchanged file is linked or unlinked. The birth time is here
 /// because ext4 reuses inode numbers at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -148,9 +151,14 @@ impl Stat {
         is_within(self.identity.modified, span)
     }
 
-    /// Whether any of the times in its [`Version`] is within `span` of now.
-    pub fn changed_within(&self, span: Duration) -> bool {
-        self.modified_within(span) || (self.links == 1 && is_within(self.changed, span))
+    /// Whether it could change just now and keep its [`Version`].
+    pub fn is_too_fresh(&self) -> bool {
+        self.modified_within(TICK) || (self.links == 1 && is_within(self.changed, TICK))
+    }
+
+    /// By its ctime, which no program can set back.
+    pub fn is_untouched_for(&self, span: Duration) -> bool {
+        self.changed.elapsed().is_ok_and(|age| age >= span)
     }
 }
 

@@ -93,6 +93,11 @@ impl FileName {
         Self(RECORD_FILE.into())
     }
 
+    /// For what a copy has verified so far. No snapshot can list a name that starts like the record's.
+    pub fn partial_record() -> Self {
+        Self(format!("{RECORD_FILE}.partial").into())
+    }
+
     /// Fails for a name that would stand in the record's place in a copy.
     pub fn check_listable(&self) -> Result<(), NameError> {
         if self.0.starts_with(RECORD_FILE) {

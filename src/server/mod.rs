@@ -23,6 +23,7 @@ mod listen;
 mod observe;
 mod pin_server;
 mod routes;
+mod runtime;
 mod service;
 mod settings;
 mod survey;
@@ -32,4 +33,5 @@ pub(crate) use listen::Listener;
 pub(crate) use pin_server::PinServer;
 #[cfg(fuzzing)]
 pub use routes::Resource;
+pub(crate) use runtime::runtime;
 pub use settings::{Settings, StartError};

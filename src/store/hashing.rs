@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     digest::{Block, BlockSize, FileHash, FileHasher, HashKind, LocalReader},
-    disk::Version,
+    disk::{Version, sparse},
+    priority,
 };
 
 /// A thread reads this much of a file in order, which lets the kernel read ahead.
@@ -118,39 +119,50 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn run<E: From<StoreError> + Send>(&self, watch: &Watch<'_, E>) -> Result<(), E> {
-        // An empty file has one stretch too, so that it is found to be readable.
-        let stretches = self.files.iter().enumerate().flat_map(|(at, file)| {
-            let starts = (0..file.size.max(1)).step_by(STRETCH as usize);
-            starts.map(move |start| (at, start..file.size.min(start + STRETCH)))
+        let mut parts = Vec::with_capacity(self.files.len());
+        for (at, file) in self.files.iter().enumerate() {
+            let rest = file.hasher.skip_holes(0..file.size, &self.long_holes(at)?);
+            watch(file.size - rest.iter().map(|it| it.end - it.start).sum::<u64>())?;
+            parts.extend(rest.into_iter().map(|part| (at, part)));
+        }
+        // An empty part has one stretch too, so that an empty file is found to be readable.
+        let stretches = parts.into_iter().flat_map(|(at, part)| {
+            let starts = (part.start..part.end.max(part.start + 1)).step_by(STRETCH as usize);
+            starts.map(move |start| (at, start..part.end.min(start + STRETCH)))
         });
-        // Emptied at the first failure.
-        let left = Mutex::new(Some(stretches));
-        let work = || {
+        let left = &Mutex::new(stretches);
+        let steps = |_| {
             let mut reader = LocalReader::default();
-            for (position, stretch) in std::iter::from_fn(|| left.lock().as_mut()?.next()) {
-                let read = self.read(&mut reader, position, stretch);
-                let outcome = read.map_err(E::from).and_then(watch);
-                outcome.inspect_err(|_| *left.lock() = None)?;
+            move || {
+                let Some((position, stretch)) = left.lock().next() else {
+                    return Ok(false);
+                };
+                watch(self.read(&mut reader, position, stretch)?)?;
+                Ok(true)
             }
-            Ok(())
         };
-        thread::scope(|scope| {
-            let others: Vec<_> = (1..self.threads()).map(|_| scope.spawn(work)).collect();
-            let join = |other: thread::ScopedJoinHandle<'_, _>| {
-                other
-                    .join()
-                    .unwrap_or_else(|it| std::panic::resume_unwind(it))
-            };
-            let own: Result<(), E> = work();
-            others.into_iter().map(join).fold(own, Result::and)
-        })
+        match self.threads() {
+            0 => priority::run_here(steps(0)),
+            threads => priority::run_workers(threads, steps),
+        }
     }
 
+    fn long_holes(&self, position: usize) -> Result<Vec<Range<u64>>, StoreError> {
+        let expected = &self.files[position];
+        if expected.kind == HashKind::Plain {
+            return Ok(Vec::new());
+        }
+        let name = &self.snapshot.meta.files[position].name;
+        let (file, _) = self.snapshot.open_file(name)?;
+        Ok(sparse::long_holes(&file, expected.size))
+    }
+
+    /// None if the work is not worth any.
     fn threads(&self) -> usize {
         let work = |file: &Expected| file.size.max(BlockSize::Slice.bytes());
         let worthwhile = self.files.iter().map(work).sum::<u64>() / WORTH_A_THREAD;
         if worthwhile < 2 {
-            return 1;
+            return 0;
         }
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         cores.min(MAX_THREADS).min(worthwhile as usize)

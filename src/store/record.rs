@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 
 use super::error::Fault;
 use crate::{
-    digest::FileHash,
+    digest::{FileHash, IdentityHash},
     format::{FileName, Meta, StoreName, sealed},
     text::Moment,
 };
@@ -38,6 +38,9 @@ pub struct Record {
 pub struct Recorded {
     pub size: u64,
     pub blake3: FileHash,
+    /// That of the source's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentityHash>,
 }
 
 impl Recorded {
@@ -45,11 +48,20 @@ impl Recorded {
         Self {
             size: meta.framed.len() as u64,
             blake3: FileHash::plain(meta.blake3),
+            identity: None,
         }
     }
 }
 
 impl Record {
+    /// The meta's hash, and each file's.
+    pub fn hashes(&self) -> impl Iterator<Item = FileHash> {
+        [&self.meta]
+            .into_iter()
+            .chain(&self.files)
+            .map(|it| it.blake3)
+    }
+
     pub fn write(&self, to: impl Write, meta: &Meta) -> io::Result<()> {
         #[derive(Serialize)]
         struct Written<'a> {

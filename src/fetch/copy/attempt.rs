@@ -4,9 +4,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::schedule::Workers;
+use super::workers::Workers;
 use crate::{
-    digest::{Block, HOLE, Hash},
+    digest::{Block, HOLE, Hash, Sum},
     fetch::{
         error::{Cause, TransferError},
         progress::Traffic,
@@ -37,6 +37,11 @@ impl Attempt<'_> {
     pub(super) fn hashes(&self, blocks: &[Block]) -> Result<Vec<Hash>, TransferError> {
         self.retry
             .request(|| self.remote.reader.hashes(blocks, self.traffic))
+    }
+
+    pub(super) fn sums(&self, blocks: &[Block]) -> Result<Option<Vec<Sum>>, TransferError> {
+        self.retry
+            .request(|| self.remote.reader.sums(blocks, self.traffic))
     }
 
     /// Downloads `missing`, going on from the last good block after a failure.

@@ -16,6 +16,7 @@ use super::{
     attempt::Attempt,
     compare::{Pairs, unequal_pairs},
     digests::Digests,
+    recorded,
     schedule::Schedule,
 };
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
     },
     format::{DirName, FileName},
     store::{
-        Store,
+        Recorded, Store,
         write::{Staging, WriteError},
     },
 };
@@ -37,6 +38,8 @@ pub struct Basis<'a> {
     directory: &'a DirName,
     path: PathBuf,
     stats: HashMap<FileName, Stat>,
+    /// Empty unless it is a backup's.
+    record: Vec<(FileName, Recorded)>,
     /// Cleared at the first failure, which is the filesystem's and would repeat for every file.
     can_clone: AtomicBool,
 }
@@ -71,6 +74,9 @@ impl<'a> Basis<'a> {
             Ok(snapshot) => snapshot.meta.names().cloned().collect(),
             Err(_) => new.files.iter().map(|file| file.name.clone()).collect(),
         };
+        // Each entry is true of the source whatever name it gets here, and no file is taken unread.
+        let recorded = store.record(directory).into_iter().flat_map(|it| it.files);
+        let record = names.iter().cloned().zip(recorded).collect();
         let stat = |name| {
             store
                 .stat_file(directory, &name)
@@ -79,6 +85,7 @@ impl<'a> Basis<'a> {
         };
         Self {
             stats: names.into_iter().filter_map(stat).collect(),
+            record,
             store,
             directory,
             path: path.join(directory),
@@ -90,14 +97,28 @@ impl<'a> Basis<'a> {
         self.store.open_file(self.directory, name).ok()
     }
 
-    /// Pairs files by size and first span, and then compares the rest. `digests` gets all the blocks
-    /// of each file that is identical.
+    /// Its files, with their sizes.
+    pub(super) fn files(&self) -> impl Iterator<Item = (&FileName, u64)> {
+        self.stats.iter().map(|(name, stat)| (name, stat.size()))
+    }
+
+    pub(super) fn size(&self, name: &FileName) -> u64 {
+        self.stats[name].size()
+    }
+
+    /// Pairs files by its record, and the others by size and first span, comparing the rest of those.
+    /// `digests` gets the hash of each file that is identical.
     pub(super) fn compare(
         &self,
         attempt: Attempt<'_>,
         digests: &Digests,
     ) -> Result<Matches<'_>, TransferError> {
-        let pairs = self.pair_by_first_span(attempt, digests)?;
+        let mut unchanged = recorded::claimed(&self.record, &attempt.remote.files);
+        recorded::keep_intact(attempt, &mut unchanged, |name, size| {
+            let has_size = self.stats.get(name)?.size() == size;
+            has_size.then(|| Some(self.open_file(name)?.0))?
+        })?;
+        let pairs = self.pair_by_first_span(attempt, &unchanged, digests)?;
         let (open, rest) = (
             |name: &_| Some(self.open_file(name)?.0),
             |size| BlockSize::Span.bytes()..size,
@@ -105,6 +126,10 @@ impl<'a> Basis<'a> {
         let stop_early = true;
         let differing = unequal_pairs(attempt, open, &pairs, rest, stop_early, digests)?;
         let found = |(position, file): (usize, &RemoteFile)| {
+            if let Some(&(name, hash)) = unchanged.get(&position) {
+                digests.of(position).settle(hash);
+                return Some((position, Match::Identical(name)));
+            }
             let namesake = self.stats.get_key_value(&file.name).map(|(name, _)| name);
             let found = match pairs.get(&position) {
                 Some(name) if !differing.contains(&position) => Match::Identical(name),
@@ -133,12 +158,17 @@ impl<'a> Basis<'a> {
     fn pair_by_first_span(
         &self,
         attempt: Attempt<'_>,
+        unchanged: &recorded::Unchanged<'_>,
         digests: &Digests,
     ) -> Result<Pairs<'_>, TransferError> {
-        let mut old: Vec<_> = self.stats.keys().collect();
+        let taken: HashSet<_> = unchanged.values().map(|(name, _)| *name).collect();
+        let mut old: Vec<_> = self.stats.keys().filter(|it| !taken.contains(it)).collect();
         old.sort_unstable();
-        let old_sizes: Vec<_> = old.iter().map(|name| self.stats[*name].size()).collect();
-        let new_sizes: Vec<_> = attempt.remote.files.iter().map(|it| it.size).collect();
+        let old_sizes: Vec<_> = old.iter().map(|name| self.size(name)).enumerate().collect();
+        let new_sizes = attempt.remote.files.iter().map(|it| it.size).enumerate();
+        let new_sizes: Vec<_> = new_sizes
+            .filter(|it| !unchanged.contains_key(&it.0))
+            .collect();
         let ours = first_spans(attempt, &old_sizes, &new_sizes, |spans| {
             let mut reader = LocalReader::default();
             let hash = |span: &Block| {
@@ -219,26 +249,23 @@ impl<'a> Basis<'a> {
 /// A file's size and the hash of its first span.
 type Start = (u64, Hash);
 
-/// The start of each file in `sizes` whose size is also among `others`. One that `hash` cannot
-/// read has none, so it is paired with nothing.
+/// The start of each of the `files`, given as number and size, whose size one of the `others` has.
+/// One that `hash` cannot read has none, so it is paired with nothing.
 fn first_spans(
     attempt: Attempt<'_>,
-    sizes: &[u64],
-    others: &[u64],
+    files: &[(usize, u64)],
+    others: &[(usize, u64)],
     hash: impl Fn(&[Block]) -> Result<Vec<Option<Hash>>, TransferError> + Sync,
 ) -> Result<Vec<(usize, Start)>, TransferError> {
-    let others: HashSet<_> = others.iter().collect();
-    let files = sizes
-        .iter()
-        .enumerate()
-        .filter(|(_, size)| others.contains(size));
-    let first = files.map(|(file, &size)| (file, size, 0..size.min(BlockSize::Span.bytes())));
+    let others: HashSet<_> = others.iter().map(|(_, size)| size).collect();
+    let files = files.iter().filter(|(_, size)| others.contains(size));
+    let first = files.map(|&(file, size)| (file, size, 0..size.min(BlockSize::Span.bytes())));
     let starts = Mutex::new(Vec::new());
     Schedule::new(first).run(attempt.workers, |_| {
         |task: Vec<Block>| {
             let hashed = task.iter().zip(hash(&task)?);
             starts.lock().extend(
-                hashed.filter_map(|(span, hash)| Some((span.file, (sizes[span.file], hash?)))),
+                hashed.filter_map(|(span, hash)| Some((span.file, (span.file_size(), hash?)))),
             );
             attempt
                 .retry

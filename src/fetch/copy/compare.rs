@@ -8,13 +8,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{
-    attempt::Attempt,
-    digests::Digests,
-    schedule::{Schedule, Workers},
-};
+use super::{attempt::Attempt, digests::Digests, schedule::Schedule, workers::Workers};
 use crate::{
     digest::{Block, FileHash, LocalReader},
+    disk::sparse,
     fetch::{
         error::TransferError,
         progress::Traffic,
@@ -41,7 +38,13 @@ pub fn unequal_pairs(
 ) -> Result<BTreeSet<usize>, TransferError> {
     let files = attempt.remote.files.iter().enumerate();
     let files = files.filter(|(position, _)| pairs.contains_key(position));
-    let schedule = Schedule::new(files.map(|(position, it)| (position, it.size, part(it.size))));
+    let schedule = Schedule::new(files.flat_map(|(position, file)| {
+        let ours = (!file.holes.is_empty()).then(|| open(pairs[&position]));
+        let ours = ours.flatten().map(|it| sparse::long_holes(&it, file.size));
+        let holes = sparse::common(&ours.unwrap_or_default(), &file.holes);
+        let rest = digests.of(position).skip_holes(part(file.size), &holes);
+        rest.into_iter().map(move |it| (position, file.size, it))
+    }));
     let differing = Mutex::new(BTreeSet::new());
     let is_undecided = |block: &Block| !differing.lock().contains(&block.file);
 
@@ -54,7 +57,8 @@ pub fn unequal_pairs(
             let is_equal = open(pairs[&position]).is_some_and(|file| {
                 let mut checks = checks.iter();
                 checks.all(|&(span, hash)| {
-                    let matching = is_undecided(&span).then(|| reader.matching(&file, span, hash));
+                    let matching = is_undecided(&span)
+                        .then(|| reader.matching(&file, span.offset(), span, hash));
                     let add = |bytes| digests.of(position).add(span, Some(bytes), hash);
                     matching.flatten().map(add).is_some()
                 })

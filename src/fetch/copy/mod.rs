@@ -2,7 +2,7 @@
 //!
 //! Each block is taken from the cheapest place that has it, and its hash decides whether a place
 //! does. So resuming, an incremental copy and moving to another source are all one thing with
-//! different leftovers, and there is no journal that could be wrong.
+//! different leftovers, and nothing on disk is used unread.
 //!
 //! It knows no node, no history and no `--keep`, and it publishes nothing.
 
@@ -11,8 +11,16 @@ mod basis;
 mod compare;
 mod digests;
 mod fill;
+mod guesses;
 mod mirror;
+mod partial_record;
+mod place;
+mod plan;
+mod recorded;
+mod reuse;
 mod schedule;
+mod search;
+mod workers;
 mod writer;
 
 use std::{
@@ -27,10 +35,13 @@ pub use basis::Basis;
 use basis::{Match, Matches};
 pub use compare::{Comparison, compare};
 use digests::Digests;
-use fill::{Filler, Plan};
+use fill::Filler;
+use guesses::Guesses;
 pub use mirror::Mirror;
+use partial_record::PartialRecord;
+use plan::Plan;
 use schedule::Schedule;
-pub use schedule::Workers;
+pub use workers::Workers;
 use writer::Target;
 
 use super::{
@@ -45,6 +56,8 @@ use crate::{
 
 /// A smaller copy is over before a second source could help.
 const WORTH_SHARING: u64 = 2 << 20;
+/// A source hashes a smaller snapshot again in no time.
+const WORTH_A_PARTIAL_RECORD: u64 = 4 << 20;
 
 /// A snapshot whose listed files are in staging.
 pub struct Copied {
@@ -64,27 +77,29 @@ pub fn copy(
     progress: &Progress,
 ) -> Result<Copied, TransferError> {
     let digests = Digests::for_files(&attempt.remote.files);
-    let mut plan = Plan {
-        attempt,
-        staging,
-        basis,
-        targets: HashMap::new(),
-        progress: CopyProgress::new(progress, attempt.remote.size()),
-        digests: &digests,
-    };
+    let progress = CopyProgress::new(progress, attempt.remote.size());
     // On a long link each request that waits for another costs a round trip.
     let (meta, contains_basis) = thread::scope(|scope| {
         let meta = scope.spawn(|| attempt.meta());
-        let matches = match basis {
-            Some(basis) => basis.compare(attempt, &digests)?,
-            None => HashMap::new(),
+        let mut plan = Plan {
+            attempt,
+            staging,
+            targets: HashMap::new(),
+            guesses: None,
+            partial_record: None,
+            progress: &progress,
+            digests: &digests,
         };
-        copy_files(&mut plan, &matches, mirrors)?;
+        let mut matches = HashMap::new();
+        if let Some(basis) = basis {
+            matches = basis.compare(attempt, &digests)?;
+            plan.guesses = Some(Guesses::make(attempt, basis, &matches)?);
+        }
+        copy_files(plan, &matches, mirrors)?;
         let meta = meta.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         let contains_basis = basis.is_none_or(|it| it.is_contained_in(attempt.remote, &matches));
         Ok::<_, TransferError>((meta, contains_basis))
     })?;
-    drop(plan);
 
     let hashes = digests.finish(attempt.remote)?;
     for listed in &meta.files {
@@ -102,20 +117,33 @@ pub fn copy(
 }
 
 fn copy_files<'a>(
-    plan: &mut Plan<'a>,
+    mut plan: Plan<'a>,
     matches: &Matches<'a>,
     mirrors: &[Mirror<'_>],
 ) -> Result<(), TransferError> {
-    let needed = link_or_add_targets(plan, matches)?;
+    let needed = link_or_add_targets(&mut plan, matches)?;
     plan.staging.require_space(needed)?;
     for target in plan.targets.values() {
         target.prepare(plan.staging)?;
     }
 
-    let plan = &*plan;
-    let files = plan.attempt.remote.files.iter().enumerate();
+    let remote = plan.attempt.remote;
+    if remote.size() >= WORTH_A_PARTIAL_RECORD {
+        plan.partial_record = Some(PartialRecord::open(plan.staging, &remote.files)?);
+    }
+
+    let plan = &plan;
+    let files = remote.files.iter().enumerate();
     let files = files.filter(|(position, _)| plan.targets.contains_key(position));
-    let schedule = Schedule::new(files.map(|(position, file)| (position, file.size, 0..file.size)));
+    let schedule = Schedule::new(files.flat_map(|(position, file)| {
+        let rest = plan
+            .digests
+            .of(position)
+            .skip_holes(0..file.size, &file.holes);
+        let visited: u64 = rest.iter().map(|it| it.end - it.start).sum();
+        plan.progress.advance(file.size - visited);
+        rest.into_iter().map(move |it| (position, file.size, it))
+    }));
     let mirrors = if needed < WORTH_SHARING { &[] } else { mirrors };
     schedule.run(plan.attempt.workers, |thread| {
         // Threads are dealt out in turn: to the source itself, then to each mirror.
@@ -139,9 +167,9 @@ fn link_or_add_targets<'a>(
     for (position, file) in files.iter().enumerate() {
         let found = matches.get(&position);
         // Linking one file under two names would let a write to either change both.
-        if let (Some(basis), Some(Match::Identical(old))) = (plan.basis, found)
+        if let (Some(guesses), Some(Match::Identical(old))) = (&plan.guesses, found)
             && linked.insert(old)
-            && basis.link(old, file, plan.staging)?
+            && guesses.basis.link(old, file, plan.staging)?
         {
             plan.progress.advance(file.size);
             continue;

@@ -5,16 +5,16 @@
 
 use std::{
     ops::Range,
-    thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
+use super::workers::Workers;
 use crate::{
     digest::{Block, BlockSize},
-    disk::open_files,
-    fetch::{context::Context, error::TransferError},
+    fetch::error::TransferError,
+    priority,
 };
 
 /// A task grows until it takes about this long, which makes a round trip a small part of it.
@@ -25,53 +25,6 @@ const TASK_BYTES: Range<u64> = 1 << 20..64 << 20;
 const TASK_BLOCKS: usize = 512;
 /// One quick task may have been luck.
 const MAX_GROWTH: f64 = 16.0;
-/// A socket to the source and one to a mirror, each with an idle twin, and up to four files: the
-/// one that is written, and those that are reused.
-const DESCRIPTORS_PER_WORKER: u64 = 8;
-/// For listings, lease renewals, and the locks and directories of the stores under way.
-const SPARE_DESCRIPTORS: u64 = 128;
-
-/// Keeps the threads that move blocks to `--connections`, over all stores.
-pub struct Workers {
-    pub context: Context,
-    most: usize,
-    busy: Mutex<usize>,
-    freed: Condvar,
-}
-
-impl Workers {
-    /// Takes fewer than `wanted` if the process may not open enough files for them.
-    pub fn new(context: &Context, wanted: u16) -> Self {
-        let limit = open_files::raise_limit();
-        let fitting = (limit.saturating_sub(SPARE_DESCRIPTORS) / DESCRIPTORS_PER_WORKER).max(1);
-        if fitting < u64::from(wanted) {
-            context.notice(format_args!(
-                "using {fitting} of {wanted} connections, since only {limit} files may be open; \
-                 raise the hard limit (ulimit -Hn) for more"
-            ));
-        }
-        Self {
-            context: context.clone(),
-            most: fitting.min(wanted.into()) as usize,
-            busy: Mutex::new(0),
-            freed: Condvar::new(),
-        }
-    }
-
-    fn in_turn(
-        &self,
-        work: impl FnOnce() -> Result<(), TransferError>,
-    ) -> Result<(), TransferError> {
-        let mut busy = self.busy.lock();
-        self.freed.wait_while(&mut busy, |busy| *busy >= self.most);
-        *busy += 1;
-        drop(busy);
-        let outcome = self.context.check_not_interrupted().and_then(|()| work());
-        *self.busy.lock() -= 1;
-        self.freed.notify_one();
-        outcome
-    }
-}
 
 /// Ranges of files, laid end to end. Positions are in bytes, and a span goes with its first byte.
 pub struct Schedule {
@@ -174,31 +127,25 @@ impl Schedule {
                 .map(|n| edge(n)..edge(n + 1))
                 .collect::<Vec<_>>(),
         );
-        let failure = Mutex::new(None);
-        let work = |own| {
-            let (mut worker, mut bytes) = (hire(own), 2 * TASK_BYTES.start);
-            let next = |bytes| self.take(&mut stretches.lock(), own, bytes);
-            while let Some(task) = next(bytes) {
+        let steps = |own| {
+            let (mut worker, mut bytes, stretches) = (hire(own), 2 * TASK_BYTES.start, &stretches);
+            move || {
+                let Some(task) = self.take(&mut stretches.lock(), own, bytes) else {
+                    return Ok(false);
+                };
                 let started = Instant::now();
-                if let Err(error) = workers.in_turn(|| worker(task)) {
-                    failure.lock().get_or_insert(error);
-                    return stretches.lock().fill(0..0);
-                }
+                workers.in_turn(|| worker(task))?;
                 let growth = TASK_TIME
                     .div_duration_f64(started.elapsed())
                     .min(MAX_GROWTH);
                 bytes = ((bytes as f64 * growth) as u64).clamp(TASK_BYTES.start, TASK_BYTES.end);
+                Ok(true)
             }
         };
-        thread::scope(|scope| {
-            for own in 1..threads as usize {
-                scope.spawn(move || work(own));
-            }
-            if threads > 0 {
-                work(0);
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        if (1..=TASK_BYTES.start).contains(&self.length) {
+            return priority::run_here(steps(0));
+        }
+        priority::run_workers(threads as usize, steps)
     }
 }
 

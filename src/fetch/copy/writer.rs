@@ -51,6 +51,11 @@ impl Target<'_> {
             return Ok(());
         }
         let file = staging.file(&remote.name, remote.mode)?;
+        // Nothing is written to its long holes, where an earlier attempt may have left other bytes.
+        let punch = |hole: &Range<u64>| sparse::punch(&file, hole.clone());
+        if self.resumed && remote.holes.iter().try_for_each(punch).is_err() {
+            staging.about(file.set_len(0), "empty", &remote.name)?;
+        }
         staging.about(file.set_len(remote.size), "size", &remote.name)?;
         if !is_one_span && remote.allocated.is_none() {
             // Only a hint, which spares the filesystem allocating at every write.

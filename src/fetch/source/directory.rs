@@ -5,7 +5,8 @@ use std::{fmt, fs::File, io};
 use super::remote::{BlockSink, RemoteSnapshot, SourceReader};
 use crate::{
     api::Description,
-    digest::{Block, FileHash, Hash, LocalReader},
+    digest::{Block, FileHash, Hash, LocalReader, Sum},
+    disk::sparse,
     fetch::{error::TransferError, progress::Traffic},
     store::{Fault, Snapshot, Summary},
 };
@@ -18,8 +19,14 @@ pub fn open_directory(
     summary: &Summary,
     hashes: &[FileHash],
 ) -> Result<RemoteSnapshot, TransferError> {
-    let reader = Box::new(DirectoryReader(snapshot));
-    let mut remote = RemoteSnapshot::new(Description::full(summary), reader)?;
+    let mut description = Description::full(summary);
+    for entry in description.files.iter_mut().flatten() {
+        if let (Some(size), Some(_)) = (entry.size, entry.allocated) {
+            let (file, _) = snapshot.open_file(&entry.name)?;
+            entry.holes = sparse::long_holes(&file, size).into();
+        }
+    }
+    let mut remote = RemoteSnapshot::new(description, Box::new(DirectoryReader(snapshot)))?;
     remote.description.files = None;
     remote.expect(hashes.iter().copied());
     Ok(remote)
@@ -61,6 +68,11 @@ impl SourceReader for DirectoryReader {
             Ok(Ok(()))
         })?;
         Ok(hashes)
+    }
+
+    /// Reading the block from here costs no more than reading it from an older file.
+    fn sums(&self, _: &[Block], _: &Traffic) -> Result<Option<Vec<Sum>>, TransferError> {
+        Ok(None)
     }
 
     fn blocks(

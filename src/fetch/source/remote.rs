@@ -1,10 +1,10 @@
 //! A source, and a snapshot that is open at one.
 
-use std::{collections::HashSet, fmt::Display};
+use std::{collections::HashSet, fmt::Display, ops::Range};
 
 use crate::{
     api::{Description, FileEntry, Listing},
-    digest::{Block, FileHash, Hash},
+    digest::{Block, BlockSize, FileHash, Hash, IdentityHash, Sum},
     fetch::{
         error::{Cause, TransferError},
         progress::Traffic,
@@ -36,6 +36,9 @@ pub trait SourceReader: Display + Send + Sync {
 
     /// One hash for each of `blocks`.
     fn hashes(&self, blocks: &[Block], traffic: &Traffic) -> Result<Vec<Hash>, TransferError>;
+
+    /// One rolling sum for each of `blocks`, or `None` if the source has no such thing.
+    fn sums(&self, blocks: &[Block], traffic: &Traffic) -> Result<Option<Vec<Sum>>, TransferError>;
 
     /// Gives `sink` each of `blocks` in order, as it arrives.
     fn blocks(
@@ -75,6 +78,9 @@ pub struct RemoteFile {
     pub allocated: Option<u64>,
     /// What a record says that it must hash to.
     pub recorded: Option<Box<FileHash>>,
+    pub identity: Option<IdentityHash>,
+    /// Long ones, in order, each of whole spans. It may have others.
+    pub holes: Box<[Range<u64>]>,
 }
 
 impl RemoteSnapshot {
@@ -162,6 +168,9 @@ fn check_table(files: &[RemoteFile]) -> Result<(), String> {
     if sizes.fold(0, u64::saturating_add) > MAX_BYTES {
         return Err("lists more than the limit of 1 PiB".into());
     }
+    if let Some(file) = files.iter().find(|file| !file.has_possible_holes()) {
+        return Err(format!("gives {:?} holes that it cannot have", file.name));
+    }
     // One entry could be linked to an older snapshot's file, and the other written through it.
     let mut seen = HashSet::with_capacity(files.len());
     match files.iter().find(|file| !seen.insert(&file.name)) {
@@ -178,6 +187,15 @@ impl RemoteFile {
             mode: entry.mode?.0,
             allocated: entry.allocated,
             recorded: entry.blake3.clone(),
+            identity: entry.identity,
+            holes: entry.holes.clone(),
         })
+    }
+
+    fn has_possible_holes(&self) -> bool {
+        let edges = || self.holes.iter().flat_map(|hole| [hole.start, hole.end]);
+        edges().all(|edge| edge.is_multiple_of(BlockSize::Span.bytes()))
+            && edges().chain([self.size]).is_sorted()
+            && (self.holes.is_empty() || self.allocated.is_some())
     }
 }

@@ -353,7 +353,7 @@ impl Update<'_> {
     fn loses_nothing(&self, directory: &DirName, new: &Record, contains_its_files: bool) -> bool {
         let store = &self.locked.store;
         if let Some(old) = store.record(directory) {
-            return (old.meta, &old.files) == (new.meta, &new.files);
+            return old.hashes().eq(new.hashes());
         }
         let old_meta = store
             .open_unrecorded(directory)
@@ -404,10 +404,15 @@ fn record_of(
     hashes: Vec<FileHash>,
     taken_at: Moment,
 ) -> Record {
-    let sizes = remote.files.iter().map(|file| file.size);
-    let files = sizes
+    let files = remote
+        .files
+        .iter()
         .zip(hashes)
-        .map(|(size, blake3)| Recorded { size, blake3 });
+        .map(|(file, blake3)| Recorded {
+            size: file.size,
+            blake3,
+            identity: file.identity,
+        });
     Record {
         taken_at,
         raft_meta: remote.raft_meta.clone(),

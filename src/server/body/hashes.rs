@@ -3,7 +3,7 @@
 //! Hashing reads as little as it can: a hash may be remembered, and a hole needs no reading. What
 //! does come from the disk is owed to the throttle, though it is not sent.
 
-use std::{ops::Range, sync::Arc};
+use std::{fs::File, ops::Range, sync::Arc};
 
 use async_stream::try_stream;
 use axum::body::Body;
@@ -117,6 +117,8 @@ struct Extent {
     file: usize,
     asked_from: u64,
     data: Range<u64>,
+    /// Otherwise what lies before the data must be read too, though it will likely compress well.
+    is_trusted: bool,
 }
 
 impl BlockHashes {
@@ -195,34 +197,32 @@ impl BlockHashes {
             return Ok(false);
         }
         let (file, offset) = (block.file, block.offset());
-        if self.data_from(block).is_none() {
+        if self.extent_of(block).is_none() {
             let pin = self.transfer.pin()?;
             // It is checked because past the end of a file that has shrunk, all looks like a hole.
-            let seek = move || pin.with_file(file, |file| sparse::next_data(file, offset));
-            let data = self.transfer.disk.wait_turn(seek).await?;
-            self.extent = Some(Extent {
+            let seek = move |open: &File| Extent {
                 file,
                 asked_from: offset,
-                data,
-            });
+                data: sparse::reported_data(open, offset),
+                is_trusted: sparse::can_trust_holes(open),
+            };
+            let seek = move || pin.with_file(file, seek);
+            self.extent = Some(self.transfer.disk.wait_turn(seek).await?);
         }
-        Ok(self
-            .data_from(block)
-            .is_some_and(|data| data.start >= block.range().end))
+        let extent = self.extent_of(block);
+        Ok(extent.is_some_and(|it| it.is_trusted && it.data.start >= block.range().end))
     }
 
-    /// Whether part of the block that [`Self::is_hole`] last looked at is a hole.
+    /// Whether part of the block that [`Self::is_hole`] last looked at is reported as a hole.
     pub(super) fn has_hole(&self, block: Block) -> bool {
-        let data = self.data_from(block);
+        let data = self.extent_of(block).map(|extent| &extent.data);
         data.is_some_and(|data| data.start > block.offset() || data.end < block.range().end)
     }
 
-    fn data_from(&self, block: Block) -> Option<&Range<u64>> {
-        let Extent {
-            file,
-            asked_from,
-            data,
-        } = self.extent.as_ref()?;
-        (*file == block.file && (*asked_from..data.end).contains(&block.offset())).then_some(data)
+    fn extent_of(&self, block: Block) -> Option<&Extent> {
+        let serves = |it: &&Extent| {
+            it.file == block.file && (it.asked_from..it.data.end).contains(&block.offset())
+        };
+        self.extent.as_ref().filter(serves)
     }
 }

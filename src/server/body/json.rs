@@ -2,7 +2,7 @@
 //!
 //! A flipped digit in a size would still parse, so the body's hash goes with it.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use axum::{
     body::Body,
@@ -14,7 +14,9 @@ use serde::Serialize;
 use super::pieces;
 use crate::{
     api::{self, Description, FileEntry, ReaderTerms},
-    store::Summary,
+    digest::IdentityHash,
+    disk::sparse::{self, LONG_HOLE, MAX_LONG_HOLES},
+    reader::Pin,
 };
 
 /// A file table grows in chunks of this size, so that it is never copied to make room.
@@ -42,8 +44,14 @@ pub struct ManifestStart {
 }
 
 impl ManifestStart {
-    pub fn of(summary: &Arc<Summary>) -> Self {
-        let mut start = Self::default();
+    /// The first call for a pin blocks.
+    pub fn of(pin: &Pin) -> Arc<Self> {
+        pin.derived(|_| Self::make(pin))
+    }
+
+    fn make(pin: &Pin) -> Self {
+        let (mut start, summary) = (Self::default(), &pin.summary);
+        let mut holes_left = MAX_LONG_HOLES;
         let mut chunk = to_vec(&Description::without_files(summary));
         // The object's closing brace gives way to more fields.
         chunk.pop();
@@ -52,7 +60,14 @@ impl ManifestStart {
             if position > 0 {
                 chunk.push(b',');
             }
-            let entry = FileEntry::of(summary, position);
+            let mut holes = long_holes(pin, position);
+            holes.truncate(holes_left);
+            holes_left -= holes.len();
+            let entry = FileEntry {
+                identity: IdentityHash::of(&summary.stats[position]),
+                holes: holes.into(),
+                ..FileEntry::of(summary, position)
+            };
             serde_json::to_writer(&mut chunk, &entry).expect("the wire types serialize");
             if chunk.len() >= CHUNK {
                 start.push(&chunk);
@@ -80,4 +95,14 @@ impl ManifestStart {
         let body = pieces::shared(start.chain([end.into()]));
         respond(hasher.finalize(), hasher.count() as usize, body)
     }
+}
+
+/// None if the file has changed, which the first request for its blocks will then be told.
+fn long_holes(pin: &Pin, position: usize) -> Vec<Range<u64>> {
+    let stat = &pin.summary.stats[position];
+    if stat.size() - stat.space() < LONG_HOLE {
+        return Vec::new();
+    }
+    let holes = pin.with_file(position, |file| sparse::long_holes(file, stat.size()));
+    holes.unwrap_or_default()
 }

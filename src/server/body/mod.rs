@@ -4,8 +4,8 @@
 //! holds the page cache's pages sends whatever they contain later, after our last check.
 //!
 //! Each body is a stream that reads top to bottom: [`blocks::frames`], [`hashes::of_blocks`],
-//! [`hashes::checksums`], [`tar::Layout::body`] and [`pieces::file`]. They read through
-//! [`pieces::PieceReader`], and all but the last gather what is small in a [`batch::Batch`].
+//! [`hashes::checksums`], [`sums::of_blocks`], [`tar::Layout::body`] and [`pieces::file`]. They send
+//! files' bytes through [`pieces::PieceReader`], and all but the last gather what is small in a [`batch::Batch`].
 //! A body that fails is cut short, since its status has been sent.
 
 mod batch;
@@ -14,4 +14,5 @@ pub mod hashes;
 pub mod json;
 pub mod pieces;
 mod record_check;
+pub mod sums;
 pub mod tar;

@@ -26,6 +26,7 @@ use tower::Service;
 
 use super::{
     backlog::{Backlog, BackloggedBody},
+    handover::Handover,
     socket::Socket,
     table::Slot,
 };
@@ -35,6 +36,7 @@ use crate::{
         access::{CLOSE, ClientCertificate, ConnectionInfo, Encryption, is_probe},
         error::Error,
     },
+    throttle::Share,
 };
 
 /// For a handshake, and for a request's headers. It is also how long an idle connection is kept.
@@ -51,6 +53,7 @@ pub struct AcceptedConnection {
     pub router: Router,
     pub slot: Arc<Slot>,
     pub backlog: Arc<Backlog>,
+    pub handover: Arc<Handover>,
     pub tls: Option<Arc<ServerConfig>>,
     /// How long the client may read nothing.
     pub stall_limit: Duration,
@@ -84,6 +87,7 @@ impl AcceptedConnection {
             self.stall_limit,
             self.slot.clone(),
             self.backlog.clone(),
+            self.handover.clone(),
         )
     }
 
@@ -139,7 +143,12 @@ impl AcceptedConnection {
                 Err(refusal) => Either::Right(ok(([CLOSE], refusal).into_response())),
             };
             let (slot, backlog) = (self.slot.clone(), self.backlog.clone());
+            let handover = &self.handover;
             response.map_ok(move |response| {
+                // Downloads are the responses that are paced.
+                if response.extensions().get::<Share>().is_some() {
+                    handover.note_download();
+                }
                 // A body that knows its size was made in memory for this client alone.
                 if let Some(size) = response.body().size_hint().exact() {
                     slot.charge_buffers(size as usize);

@@ -80,11 +80,13 @@ impl Listener {
                         router: service.router.clone(),
                         slot: table.admit().await,
                         backlog: Arc::default(),
+                        handover: Arc::default(),
                         tls: (service.tls)(),
                         stall_limit: service.registry.limits.lease,
                         closing: closing.child_token(),
                     };
-                    tasks.spawn(connection.serve(stream));
+                    let handover = connection.handover.clone();
+                    tasks.spawn(handover.run(Box::pin(connection.serve(stream))));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

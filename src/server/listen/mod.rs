@@ -6,6 +6,7 @@
 
 mod backlog;
 mod connection;
+mod handover;
 mod listener;
 mod socket;
 mod table;

@@ -5,6 +5,7 @@
 
 use std::{
     io::{self, IoSlice},
+    os::fd::AsFd,
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
@@ -20,6 +21,7 @@ use tokio::{
 
 use super::{
     backlog::Backlog,
+    handover::Handover,
     table::{STALLED, Slot},
 };
 use crate::disk::PieceHolder;
@@ -41,6 +43,7 @@ pub struct Socket {
     stall_limit: Duration,
     slot: Arc<Slot>,
     backlog: Arc<Backlog>,
+    handover: Arc<Handover>,
     /// Bytes received since the last were sent.
     received: usize,
     /// Bytes sent since the last yield.
@@ -62,15 +65,27 @@ impl Socket {
         stall_limit: Duration,
         slot: Arc<Slot>,
         backlog: Arc<Backlog>,
+        handover: Arc<Handover>,
     ) -> Self {
         Self {
             stream,
             slot,
             backlog,
+            handover,
             received: 0,
             stall_limit,
             stalled: None,
             streak: 0,
+        }
+    }
+
+    /// With no descriptor to spare, it stays with the first runtime, which is only slower.
+    fn follow_handover(&mut self) {
+        if self.handover.take_socket_move()
+            && let Ok(twin) = self.stream.as_fd().try_clone_to_owned()
+            && let Ok(stream) = TcpStream::from_std(twin.into())
+        {
+            self.stream = stream;
         }
     }
 
@@ -128,6 +143,7 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         into: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        self.follow_handover();
         let before = into.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, into))?;
         self.received += into.filled().len() - before;
@@ -152,6 +168,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        self.follow_handover();
         if self.streak >= YIELD_AFTER {
             self.streak = 0;
             // Unlike waking ourselves, this lets the runtime look for new connections first.

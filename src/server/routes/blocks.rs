@@ -1,6 +1,7 @@
-//! The routes that make a copy verifiable: blocks with their hashes, hashes alone, and checksums.
+//! The routes that make a copy verifiable: blocks with their hashes, hashes or rolling sums alone,
+//! and whole files' checksums.
 //!
-//! `fetch` copies through the first two. All that can be refused is checked before the body begins,
+//! `fetch` copies through all but the last. All that can be refused is checked before the body begins,
 //! since afterwards an error can only cut it short.
 
 use std::sync::Arc;
@@ -56,6 +57,18 @@ pub async fn hashes(
     paced(transfer, |transfer| {
         let hashes = BlockHashes::new(transfer, context.hashes.clone(), fresh);
         let body = body::hashes::of_blocks(hashes, blocks);
+        ([(header::CONTENT_TYPE, OCTETS)], body).into_response()
+    })
+}
+
+pub async fn sums(
+    Leased(transfer): Leased,
+    JsonBody(wanted): JsonBody<BlocksRequest>,
+) -> Result<Response, Error> {
+    let blocks = resolve(&transfer, wanted).await?;
+    check_disk_queue(&transfer)?;
+    paced(transfer, |transfer| {
+        let body = body::sums::of_blocks(transfer, blocks);
         ([(header::CONTENT_TYPE, OCTETS)], body).into_response()
     })
 }

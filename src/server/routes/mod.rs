@@ -76,6 +76,7 @@ fn reader_table(readers: &Arc<ReaderContext>) -> Table {
         ("/readers/{id}/meta", reading(get(readers::meta))),
         ("/readers/{id}/checksums", reading(get(blocks::checksums))),
         ("/readers/{id}/hashes", reading(post(blocks::hashes))),
+        ("/readers/{id}/sums", reading(post(blocks::sums))),
         ("/readers/{id}/blocks", reading(post(blocks::blocks))),
         ("/readers/{id}/archive", reading(get(archive::of_reader))),
         ("/files/{id}", reading(delete(readers::release))),

@@ -39,7 +39,7 @@ pub async fn open(
 
 /// Serialises the file table. Blocks.
 pub fn prepare_manifest(pin: &Pin) {
-    pin.derived(ManifestStart::of);
+    ManifestStart::of(pin);
 }
 
 pub async fn describe(
@@ -86,8 +86,8 @@ fn manifest(
         reader_uri: reader_uri(transfer, caller),
         lease_seconds: context.registry.limits.lease.as_secs(),
         advertised: context.advertise.is_some(),
-        features: vec![api::FRESH_HASHES.into()],
+        features: vec![api::FRESH_HASHES.into(), api::SUMS.into()],
         unpinned: pin.unpinned(),
     };
-    Ok(pin.derived(ManifestStart::of).respond(&terms))
+    Ok(ManifestStart::of(&pin).respond(&terms))
 }

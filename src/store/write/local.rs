@@ -63,12 +63,12 @@ fn duplicate(mut original: &File, stat: &Stat, mut copy: &File) -> io::Result<()
     if stat.is_sparse() {
         copy.set_len(stat.size())?;
         let mut buffer = vec![0; BUFFER];
-        let mut offset = sparse::next_data(original, 0).start;
+        let mut offset = sparse::skip_hole(original, 0);
         while offset < stat.size() {
             let length = buffer.len().min((stat.size() - offset) as usize);
             original.read_exact_at(&mut buffer[..length], offset)?;
             sparse::write(copy, &buffer[..length], offset)?;
-            offset = sparse::next_data(original, offset + length as u64).start;
+            offset = sparse::skip_hole(original, offset + length as u64);
         }
     } else {
         io::copy(&mut original, &mut copy)?;

@@ -67,15 +67,15 @@ impl Staging {
         })
     }
 
-    /// Makes the directories for the given files and modes, and removes everything else. Returns
-    /// the files that were already there, with the bytes of disk that each takes.
+    /// Makes the directories for the given files and modes, and removes everything else but a partial
+    /// record. Returns the files that were already there, with the bytes of disk that each takes.
     pub fn arrange<'n>(
         &self,
         files: impl Iterator<Item = (&'n FileName, u32)>,
     ) -> Result<HashMap<&'n FileName, u64>, WriteError> {
         let wanted: HashMap<&Path, _> = files.map(|file| (file.0.as_ref(), file)).collect();
         let directories = parents(wanted.keys().copied());
-        let mut kept = HashMap::new();
+        let (mut kept, partial_record) = (HashMap::new(), FileName::partial_record());
         for directory in &directories {
             let path = self.path.join(directory);
             let mut builder = DirBuilder::new();
@@ -97,6 +97,7 @@ impl Staging {
                     _ if found.is_dir() && directories.contains(&*name) => {
                         narrow(&path, &found, self.directory_mode)?;
                     }
+                    _ if found.is_file() && name == AsRef::<Path>::as_ref(&partial_record) => {}
                     _ => remove(&path)?,
                 }
             }
@@ -141,6 +142,7 @@ impl Staging {
         let Sealing {
             meta, meta_mode, ..
         } = sealing;
+        self.remove(&FileName::partial_record())?;
         let mut own = vec![FileName::meta()];
         if let Some((record, mode)) = sealing.record {
             let name = FileName::record();

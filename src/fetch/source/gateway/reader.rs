@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::endpoint::{Endpoint, Response};
 use crate::{
     api::{self, BlockRange, BlocksRequest, Encoding, FrameHeader, ReaderTerms},
-    digest::{Block, Hash},
+    digest::{Block, Hash, Sum},
     fetch::{
         error::{Cause, TransferError},
         progress::Traffic,
@@ -34,7 +34,7 @@ pub struct GatewayReader {
     id: String,
     /// For errors.
     names: Vec<FileName>,
-    can_rehash: bool,
+    features: Vec<String>,
     fresh: bool,
     released: Once,
     _renewing: AbortOnDropHandle<()>,
@@ -65,12 +65,35 @@ impl GatewayReader {
         Ok(Self {
             endpoint,
             names,
-            can_rehash: terms.features.iter().any(|it| it == api::FRESH_HASHES),
+            features: terms.features,
             id: terms.id,
             fresh: false,
             released: Once::new(),
             _renewing: AbortOnDropHandle::new(renewing),
         })
+    }
+
+    fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|it| it == feature)
+    }
+
+    /// For a `route` that answers `N` bytes for each block.
+    fn ask_for_each<const N: usize>(
+        &self,
+        route: &str,
+        blocks: &[Block],
+        traffic: &Traffic,
+    ) -> Result<Vec<[u8; N]>, TransferError> {
+        let mut answers = Vec::with_capacity(blocks.len());
+        while answers.len() < blocks.len() {
+            let (mut response, asked) = self.ask(route, &blocks[answers.len()..], 0)?;
+            for _ in asked {
+                answers.push(response.read_array()?);
+            }
+            traffic.on_wire.fetch_add(response.received, Relaxed);
+            response.finish();
+        }
+        Ok(answers)
     }
 
     /// Asks `route` for as many of `blocks` as one request can name, and says which those are.
@@ -125,16 +148,15 @@ impl SourceReader for GatewayReader {
     }
 
     fn hashes(&self, blocks: &[Block], traffic: &Traffic) -> Result<Vec<Hash>, TransferError> {
-        let mut hashes = Vec::with_capacity(blocks.len());
-        while hashes.len() < blocks.len() {
-            let (mut response, asked) = self.ask("hashes", &blocks[hashes.len()..], 0)?;
-            for _ in asked {
-                hashes.push(response.read_array()?);
-            }
-            traffic.on_wire.fetch_add(response.received, Relaxed);
-            response.finish();
+        self.ask_for_each("hashes", blocks, traffic)
+    }
+
+    fn sums(&self, blocks: &[Block], traffic: &Traffic) -> Result<Option<Vec<Sum>>, TransferError> {
+        if !self.has(api::SUMS) {
+            return Ok(None);
         }
-        Ok(hashes)
+        let sums = self.ask_for_each("sums", blocks, traffic)?;
+        Ok(Some(sums.into_iter().map(Sum::from_be_bytes).collect()))
     }
 
     fn blocks(
@@ -173,7 +195,7 @@ impl SourceReader for GatewayReader {
     }
 
     fn use_fresh_hashes(&mut self) -> bool {
-        self.fresh = self.can_rehash;
+        self.fresh = self.has(api::FRESH_HASHES);
         self.fresh
     }
 

@@ -84,12 +84,7 @@ final class Child {
                 current.process.waitFor(TICK_MS, TimeUnit.MILLISECONDS);
             }
             List<String> arguments = new ArrayList<>(Arrays.asList("child", "--protocol=" + PROTOCOL));
-            if (Settings.port() != null) {
-                arguments.add("--port=".concat(Settings.port()));
-            }
-            if (Settings.throttle() != null) {
-                arguments.add("--throttle=".concat(Settings.throttle()));
-            }
+            arguments.addAll(Settings.flags());
             current = new Child(Binary.start(arguments, store));
             current.writer.start();
             current.logger.start();

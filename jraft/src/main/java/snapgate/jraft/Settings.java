@@ -1,5 +1,8 @@
 package snapgate.jraft;
 
+import java.util.ArrayList;
+import java.util.List;
+
 /** The system properties. The child checks their values, and says what is wrong with one. */
 final class Settings {
     private Settings() {}
@@ -13,12 +16,19 @@ final class Settings {
         return get("binary");
     }
 
-    static String port() {
-        return get("port");
-    }
-
     static String throttle() {
         return get("throttle");
+    }
+
+    /** Those that are the child's flags of the same names. */
+    static List<String> flags() {
+        List<String> flags = new ArrayList<>();
+        for (String name : new String[] {"port", "throttle", "priority"}) {
+            if (get(name) != null) {
+                flags.add("--" + name + "=" + get(name));
+            }
+        }
+        return flags;
     }
 
     /** A start script writes "not set" as an empty value. */

@@ -1,0 +1,247 @@
+//! Finding the source's bytes in the basis's files.
+//!
+//! The source gives the rolling sum of an *anchor* at every *pitch* bytes of its changed files. An old
+//! file is cut into *windows* of the same length, so each window of unchanged bytes holds one anchor.
+//! A few windows of each stretch are searched, and the others only near one that had an anchor.
+//! Even there a search is rare: the anchor is nearly always where the last one's shift predicts.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    ops::Range,
+    sync::{
+        OnceLock,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+
+use super::{attempt::Attempt, basis::Basis, place::Place};
+use crate::{
+    digest::{Block, BlockSize, SUM_WINDOW, Sum, SumTable, sum_at},
+    disk::sparse,
+    fetch::error::TransferError,
+    format::FileName,
+};
+
+/// Few enough that the anchors of a modest file are shared among the connections.
+const ANCHORS_PER_REQUEST: usize = 256;
+/// The windows that one thread takes at a time. Four of them are searched unprompted.
+const STRETCH: usize = 256;
+/// The others are visited in ever finer passes, each within this many of its strides of a find.
+const STRIDES: [usize; 3] = [16, 4, 1];
+const NEAR: usize = 8;
+/// Searching is a few times slower than copying on a fast link, so only one part in this many of the
+/// changed bytes may be searched in vain.
+const SEARCHED_IN_VAIN: u64 = 32;
+/// What a search that finds something earns for further ones. Every copy starts with two of these.
+const REWARD: i64 = 1 << 20;
+
+/// The bytes that may yet be searched in vain.
+pub struct Budget(AtomicI64);
+
+impl Budget {
+    pub fn for_changed(bytes: u64) -> Self {
+        Self(AtomicI64::new(
+            2 * REWARD + (bytes / SEARCHED_IN_VAIN) as i64,
+        ))
+    }
+
+    pub fn allows(&self) -> bool {
+        self.0.load(Relaxed) > 0
+    }
+
+    pub fn count(&self, searched: u64, has_found: bool) {
+        let change = if has_found {
+            REWARD
+        } else {
+            -(searched as i64)
+        };
+        self.0.fetch_add(change, Relaxed);
+    }
+}
+
+/// A file of the basis that is to be searched.
+pub struct OldFile<'a> {
+    pub name: &'a FileName,
+    pub size: u64,
+    /// The source's file that has taken its place.
+    pub successor: Option<usize>,
+}
+
+pub struct Search<'s, 'a> {
+    attempt: Attempt<'s>,
+    pitch: u64,
+    budget: &'s Budget,
+    /// By the position of the source's file.
+    anchors: HashMap<usize, Vec<Anchor<'a>>>,
+    /// Gives the position of an anchor's file, and its number there.
+    table: SumTable<(usize, usize)>,
+}
+
+struct Anchor<'a> {
+    sum: Sum,
+    place: OnceLock<Place<'a>>,
+}
+
+/// The position of the source's file that a window has bytes of, and where they lie.
+type Find<'a> = (usize, Place<'a>);
+
+impl<'s, 'a> Search<'s, 'a> {
+    /// Asks for the anchors of the `changed` files.
+    pub fn new(
+        attempt: Attempt<'s>,
+        changed: &[usize],
+        pitch: u64,
+        budget: &'s Budget,
+    ) -> Result<Self, TransferError> {
+        let anchors = ask_for_anchors(attempt, changed, pitch)?;
+        let sums = anchors.iter().flat_map(|(&position, anchors)| {
+            let numbered = anchors.iter().enumerate();
+            numbered.map(move |(number, anchor)| (anchor.sum, (position, number)))
+        });
+        Ok(Self {
+            table: SumTable::new(sums),
+            attempt,
+            pitch,
+            budget,
+            anchors,
+        })
+    }
+
+    /// Returns where each file's anchors were found.
+    pub fn run(
+        self,
+        basis: &Basis<'_>,
+        files: &[OldFile<'a>],
+    ) -> Result<HashMap<usize, Vec<Option<Place<'a>>>>, TransferError> {
+        if self.anchors.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let length = STRETCH as u64 * self.pitch;
+        let stretches = files.iter().flat_map(|old| {
+            let starts = (0..old.size).step_by(length as usize);
+            starts.map(move |start| (old, start..old.size.min(start + length)))
+        });
+        self.attempt.workers.each(stretches, |(old, stretch)| {
+            if let Some((file, _)) = basis.open_file(old.name) {
+                self.search_stretch(old, &file, stretch);
+            }
+            Ok(())
+        })?;
+        let places =
+            |all: Vec<Anchor<'a>>| all.into_iter().map(|it| it.place.into_inner()).collect();
+        Ok(self
+            .anchors
+            .into_iter()
+            .map(|(at, all)| (at, places(all)))
+            .collect())
+    }
+
+    fn search_stretch(&self, old: &OldFile<'a>, file: &File, stretch: Range<u64>) {
+        let (pitch, budget) = (self.pitch, self.budget);
+        let count = (stretch.end - stretch.start).div_ceil(pitch) as usize;
+        let (mut finds, mut visited) = (vec![None; count], vec![false; count]);
+        let mut visit = |finds: &mut [Option<Find<'a>>], at: usize, is_unprompted: bool| {
+            let start = stretch.start + at as u64 * pitch;
+            let window = start..start + pitch;
+            if visited[at] || !sparse::reports_data(file, window.clone()) {
+                return;
+            }
+            let before = finds[..at].iter().rev().find_map(|it| *it);
+            let after = finds[at..].iter().find_map(|it| *it);
+            let mut predictions = before.into_iter().chain(after).chain(self.usual(old));
+            finds[at] = predictions.find(|&find| self.confirm(file, start, find));
+            if finds[at].is_none() && is_unprompted && !budget.allows() {
+                return;
+            }
+            visited[at] = true;
+            if finds[at].is_none() {
+                finds[at] = self.search_window(old.name, file, window);
+                if is_unprompted {
+                    budget.count(pitch, finds[at].is_some());
+                }
+            }
+        };
+        for at in [0, count / 3, 2 * count / 3, count - 1] {
+            visit(&mut finds, at, true);
+        }
+        for stride in STRIDES {
+            for at in (0..count).step_by(stride) {
+                let near = at.saturating_sub(NEAR * stride)..count.min(at + NEAR * stride + 1);
+                if finds[near].iter().any(Option::is_some) {
+                    visit(&mut finds, at, false);
+                }
+            }
+        }
+    }
+
+    fn usual(&self, old: &OldFile<'a>) -> impl Iterator<Item = Find<'a>> {
+        old.successor.into_iter().flat_map(|position| {
+            let size = self.attempt.remote.files[position].size;
+            Place::usual(old.name, old.size, size).map(|place| (position, place))
+        })
+    }
+
+    /// Whether the window at `start` has the anchor that it would have if `find` held there too.
+    fn confirm(&self, file: &File, start: u64, (position, place): Find<'a>) -> bool {
+        let pitch = self.pitch;
+        let confirmed = || {
+            let last = (start + pitch - 1).checked_add_signed(-place.shift)?;
+            let number = last / pitch;
+            let anchor = self.anchors.get(&position)?.get(number as usize)?;
+            (sum_at(file, place.of(number * pitch)?)? == anchor.sum).then_some(anchor)
+        };
+        confirmed().map(|anchor| anchor.place.set(place)).is_some()
+    }
+
+    fn search_window(
+        &self,
+        name: &'a FileName,
+        file: &File,
+        window: Range<u64>,
+    ) -> Option<Find<'a>> {
+        let (offset, (position, number)) = self.table.find(file, window)?;
+        let place = Place::new(name, offset, number as u64 * self.pitch);
+        // Where the old files have it twice, either will do.
+        let _ = self.anchors[&position][number].place.set(place);
+        Some((position, place))
+    }
+}
+
+/// For those of the `changed` files that have room for two. A source that has no sums gives none.
+fn ask_for_anchors<'a>(
+    attempt: Attempt<'_>,
+    changed: &[usize],
+    pitch: u64,
+) -> Result<HashMap<usize, Vec<Anchor<'a>>>, TransferError> {
+    let mut spans = Vec::new();
+    for &position in changed {
+        let size = attempt.remote.files[position].size;
+        if size >= pitch + SUM_WINDOW {
+            let offsets = (0..=size - SUM_WINDOW).step_by(pitch as usize);
+            let span =
+                |offset| Block::covering(position, size, offset..offset + 1, BlockSize::Span);
+            spans.extend(offsets.flat_map(span));
+        }
+    }
+    let answers = Mutex::new(Vec::new());
+    let requests = spans.chunks(ANCHORS_PER_REQUEST);
+    attempt.workers.each(requests, |spans| {
+        let sums = attempt.sums(spans)?.unwrap_or_default();
+        answers.lock().extend(spans.iter().zip(sums));
+        Ok(())
+    })?;
+    let mut answers = answers.into_inner();
+    answers.sort_unstable_by_key(|(span, _)| span.offset());
+    let mut anchors = HashMap::<_, Vec<_>>::new();
+    for (span, sum) in answers {
+        let place = OnceLock::new();
+        anchors
+            .entry(span.file)
+            .or_default()
+            .push(Anchor { sum, place });
+    }
+    Ok(anchors)
+}
