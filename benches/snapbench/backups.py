@@ -1,6 +1,5 @@
 """Backups of data sets, as a real fetch makes them, and the commands that read one."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from dataclasses import replace
 from .datasets import BACKED_UP, Dataset
 from .errors import BenchError
 from .lab import Lab
-from .process import run_logged, run_timed
+from .process import json_report, run_logged, run_timed
 from .servers import snapgate
 
 
@@ -28,8 +27,7 @@ def time_check(lab: Lab, subcommand: str, backup: Dataset, launcher: Sequence[st
     """Milliseconds for `verify` or `plan-restore`. Either would also pass with no record."""
     command = [*launcher, str(lab.binary), subcommand, str(backup.store), "--json"]
     elapsed, output = run_timed(subcommand, command, lab.scratch)
-    # A long check prints its progress first.
-    report = json.loads(output[output.index("{") :])
+    report = json_report(output)
     if [each["checked"] for each in report.get("snapshots") or report["stores"]] != [True]:
         raise BenchError(f"{subcommand} did not check the bytes against a record: {output}")
     return elapsed

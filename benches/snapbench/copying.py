@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.credentials import Credentials
+from harness.process import Process
 
 from .datasets import BACKED_UP, EXACT, Dataset, Form
 from .errors import BenchError
@@ -26,6 +27,8 @@ class Copy:
     """Known only when the copy crossed a link."""
     left_cached: float = 1
     """The share of the source that was in the page cache when the copy ended."""
+    output: str = ""
+    """What the first replica's last command printed."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Job:
     replicas: int = 1
     """How many copies are made at once, each by its own client into its own store."""
     replica: int = 0
+    destinations: Path | None = None
+    """Where the stores go, if not to the lab's disk."""
 
     @property
     def rounds(self) -> int:
@@ -51,7 +56,7 @@ class Job:
 
     @property
     def store(self) -> Path:
-        return self.lab.destinations / str(self.replica)
+        return (self.destinations or self.lab.destinations) / str(self.replica)
 
     @property
     def snapshot(self) -> Path:
@@ -78,16 +83,16 @@ class Job:
         """Time each replica's commands, one after another, until the last replica is done."""
         scripts = [(self.lab.directory("copy"), commands(job)) for job in self._each_replica()]
 
-        def run(home: Path, script: Sequence[Command]) -> None:
-            for command in script:
-                run_logged(name, command, home)
+        def run(home: Path, script: Sequence[Command]) -> list[Process]:
+            return [run_logged(name, command, home) for command in script]
 
-        def run_all() -> None:
+        def run_all() -> Process:
             with ThreadPoolExecutor(self.replicas) as pool:
                 others = [pool.submit(run, *script) for script in scripts[1:]]
-                run(*scripts[0])
+                last = run(*scripts[0])[-1]
                 for other in others:
                     other.result()
+            return last
 
         return self._time(name, run_all, form)
 
@@ -103,10 +108,10 @@ class Job:
             with proxy(self.link, port) as wire:
                 yield wire.port, lambda: wire.carried
 
-    def _time(self, name: str, copy: Callable[[], None], form: Form) -> Copy:
+    def _time(self, name: str, copy: Callable[[], Process], form: Form) -> Copy:
         self._prepare()
         start = time.perf_counter()
-        copy()
+        last = copy()
         seconds = time.perf_counter() - start
         # Before the check, which reads the source.
         left_cached = self.source.cached_share() if self.cold else 1
@@ -115,11 +120,12 @@ class Job:
             if self.old:
                 self.old.check_copy(job.store, name, BACKED_UP)
             shutil.rmtree(job.store)
-        return Copy(seconds * 1e3, left_cached=left_cached)
+        return Copy(seconds * 1e3, left_cached=left_cached, output=last.output())
 
     def _prepare(self) -> None:
         for job in self._each_replica():
-            job.store.mkdir(parents=True)
+            # A case may have left an earlier fetch's work there.
+            job.store.mkdir(parents=True, exist_ok=True)
         if self.old:
             # A real copy: through links, a contender could change the original unnoticed.
             shutil.copytree(self.old.store, self.store, dirs_exist_ok=True)

@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import struct
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -15,6 +14,7 @@ from .errors import BenchError
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+TIB = 1 << 40
 META = "__raft_snapshot_meta"
 RECORD = ".snapgate-record.json"
 VOTER = "127.0.0.1:8081"
@@ -22,7 +22,7 @@ VOTER = "127.0.0.1:8081"
 
 
 def size_text(size: int) -> str:
-    units = ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB"))
+    units = ((TIB, "TiB"), (GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB"))
     unit, name = next((each for each in units if size >= each[0]), (1, "B"))
     return f"{size / unit:g} {name}"
 
@@ -110,8 +110,24 @@ class Dataset:
         if odd := found.symmetric_difference((*self.entries, *form.added)):
             raise BenchError(f"{maker} lost or added {len(odd)} files, such as {min(odd)}")
         for name in self.names if form.rewrites_meta else self.entries:
-            if not _same_bytes(self.snapshot / name, copy / name):
+            if not self.same_bytes(self.snapshot / name, copy / name):
                 raise BenchError(f"{maker} left the wrong bytes in {copy.name}/{name}")
+
+    @staticmethod
+    def same_bytes(one: Path, other: Path) -> bool:
+        """filecmp reads too little at a time for gigabytes, and remembers old answers."""
+        with one.open("rb") as left, other.open("rb") as right:
+            while piece := left.read(64 * KIB):
+                if piece != right.read(64 * KIB):
+                    return False
+            return not right.read(1)
+
+
+def snapshot_in(store: Path) -> Dataset:
+    """The one snapshot of a store that a real node has written."""
+    (snapshot,) = store.glob("snapshot_*")
+    names = sorted(path.name for path in snapshot.iterdir() if path.name != META)
+    return Dataset(store, int(snapshot.name.removeprefix("snapshot_")), tuple(names))
 
 
 def describe(shapes: Sequence[Shape]) -> str:
@@ -119,11 +135,12 @@ def describe(shapes: Sequence[Shape]) -> str:
     return f"{size // MIB} MiB in {sum(shape.files for shape in shapes)} files"
 
 
-def write_store(store: Path, shapes: Sequence[Shape]) -> Dataset:
+def write_store(store: Path, shapes: Sequence[Shape], index: int = 1) -> Dataset:
+    """Each index has bytes of its own."""
     files = [shape for shape in shapes for _ in range(shape.files)]
-    data = Dataset(store, 1, tuple(f"{number:06}.sst" for number in range(len(files))))
+    data = Dataset(store, index, tuple(f"{number:06}.sst" for number in range(len(files))))
     data.snapshot.mkdir(parents=True)
-    source = random.Random(" ".join(map(str, shapes)))
+    source = random.Random(" ".join(map(str, (index, *shapes))))
     for name, shape in zip(data.names, files, strict=True):
         pieces, left = shape.content(source), shape.file_size
         with (data.snapshot / name).open("wb", buffering=4 * MIB if left > MIB else -1) as file:
@@ -136,37 +153,15 @@ def write_store(store: Path, shapes: Sequence[Shape]) -> Dataset:
                     file.write(piece[:count])
                 left -= count
             file.truncate()
-    return _seal(data)
+    return seal(data)
 
 
-def write_successor(store: Path, old: Dataset, edits: int, edit_size: int) -> Dataset:
-    """The next snapshot: the same but for the first file, overwritten at random byte offsets."""
-    data = Dataset(store, old.index + 1, old.names)
-    shutil.copytree(old.snapshot, data.snapshot)
-    source = random.Random(f"{edits} {edit_size}")
-    path = data.snapshot / data.names[0]
-    last_offset = path.stat().st_size - edit_size
-    with path.open("r+b") as file:
-        for _ in range(edits):
-            file.seek(source.randint(0, last_offset))
-            file.write(source.randbytes(edit_size))
-    return _seal(data)
-
-
-def _seal(data: Dataset) -> Dataset:
+def seal(data: Dataset) -> Dataset:
+    """Give the files their meta, which makes them a snapshot."""
     (data.snapshot / META).write_bytes(_meta_file(data.index, data.names))
     # Dirty pages cannot be evicted, and their write-back would land in somebody's burst.
     os.sync()
     return data
-
-
-def _same_bytes(one: Path, other: Path) -> bool:
-    """filecmp reads too little at a time for gigabytes, and remembers old answers."""
-    with one.open("rb") as left, other.open("rb") as right:
-        while piece := left.read(64 * KIB):
-            if piece != right.read(64 * KIB):
-                return False
-        return not right.read(1)
 
 
 def _meta_file(index: int, names: Iterable[str]) -> bytes:

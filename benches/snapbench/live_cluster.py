@@ -9,7 +9,7 @@ from dataclasses import replace
 from harness.cluster import Cluster
 from harness.node import Node, Options, RefusedError
 
-from .datasets import META, MIB, REWRITTEN, Dataset, Shape
+from .datasets import MIB, REWRITTEN, Dataset, Shape, snapshot_in
 from .errors import BenchError
 from .lab import Lab
 from .tools import JAVA, MAVEN
@@ -52,7 +52,7 @@ def joiner(cluster: Cluster, *, jar: bool, seeded: bool = False) -> Iterator[Nod
 
     The leader's snapshot is in the page cache, and its child has no hash of it.
     """
-    source = snapshot_of(cluster.leader())
+    source = snapshot_in(cluster.leader().store)
     source.touch()
     source.warm()
     os.sync()
@@ -75,9 +75,3 @@ def _check_install(node: Node, source: Dataset) -> None:
     if node.options.jar and [each.fallback for each in node.jar_installs()] != [None]:
         raise BenchError(f"the install did not go through snapgate: {node.jar_installs()}")
     source.check_copy(node.store, "the install", REWRITTEN)
-
-
-def snapshot_of(node: Node) -> Dataset:
-    (snapshot,) = node.store.glob("snapshot_*")
-    names = sorted(path.name for path in snapshot.iterdir() if path.name != META)
-    return Dataset(node.store, int(snapshot.name.removeprefix("snapshot_")), tuple(names))

@@ -1,12 +1,15 @@
 """What a benchmark needs of a child process beyond the harness: its core, and what it costs."""
 
+import json
 import os
+import resource
 import shlex
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from harness.process import Process
 
@@ -53,10 +56,16 @@ def run_timed(name: str, command: Command, directory: Path) -> tuple[float, str]
         return (time.perf_counter() - start) * 1e3, process.output()
 
 
-def run_logged(name: str, command: Command, directory: Path) -> None:
+def run_logged(name: str, command: Command, directory: Path) -> Process:
     """Run a command to its clean exit, with its output in `directory`."""
     with Process(command, directory / f"{name}.log") as process:
         succeed(process)
+        return process
+
+
+def json_report(output: str) -> dict[str, Any]:
+    """What a command printed with `--json`. A long one prints its progress first."""
+    return dict(json.loads(output[output.index("{") :]))
 
 
 def counter(process: Process, file: str, key: str) -> int:
@@ -65,6 +74,12 @@ def counter(process: Process, file: str, key: str) -> int:
         if line.startswith(f"{key}:"):
             return int(line.split()[1])
     raise failure(process, f"has no {key} in /proc")
+
+
+def children_cpu_seconds() -> float:
+    """User and kernel time, over all the children that have ended so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def cpu_timer(process: Process) -> Callable[[], float]:

@@ -44,6 +44,15 @@ def race(work: str, job: Job, rivals: Sequence[Rival], rounds: int | None = None
     return time_rows(work, samples, rivals)
 
 
+def race_itself(work: str, job: Job, peer: str, peer_job: Job, target: Target) -> list[Row]:
+    """First and later fetches of one job, each beside the same kind of fetch of another."""
+    rows = []
+    for fetch in SNAPGATE:
+        theirs, ours = map(milliseconds, sample([(fetch, peer_job), (fetch, job)], job.rounds))
+        rows.append(Row(work, "ms", ours, target, Series(peer, theirs), fetch.name))
+    return rows
+
+
 def time_rows(work: str, samples: Sequence[Sequence[Copy]], rivals: Sequence[Rival]) -> list[Row]:
     """`samples` holds the first and the later fetches, and then each rival's copies."""
     times = list(map(milliseconds, samples))

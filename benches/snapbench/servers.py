@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
@@ -135,6 +136,13 @@ class Snapgate(Server):
         """Open a new reader."""
         uri: str = json.loads(self.request("POST", "/readers", status=201))["uri"]
         return urlsplit(uri).path
+
+    def sent_bytes(self) -> int:
+        """The snapshot bytes that it has sent since it started."""
+        metrics = self.request("GET", "/metrics")
+        if found := re.search(rb"^snapgate_sent_bytes_total (\d+)$", metrics, re.MULTILINE):
+            return int(found[1])
+        raise failure(self.process, "has no snapgate_sent_bytes_total in /metrics")
 
 
 @contextmanager

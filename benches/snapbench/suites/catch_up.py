@@ -1,4 +1,7 @@
-"""From an empty disk to a voter that has applied every write, by seed, by jar and by neither."""
+"""From an empty disk to a voter that has applied every write, by seed, by jar and by neither.
+
+Three counter nodes, the gateways and the replica share the cores and the disk.
+"""
 
 import time
 from dataclasses import dataclass
@@ -8,8 +11,9 @@ from harness.cluster import Cluster
 from harness.node import Node
 
 from ..case import Case
+from ..datasets import snapshot_in
 from ..lab import Lab
-from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster, snapshot_of
+from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster
 from ..process import Command, run_logged
 from ..report import Row, Series
 from ..sampling import interleave
@@ -56,7 +60,7 @@ def measure(lab: Lab) -> list[Row]:
 
 
 def _seeded(lab: Lab, cluster: Cluster, count: int) -> Wait:
-    source = snapshot_of(cluster.followers()[0])
+    source = snapshot_in(cluster.followers()[0].store)
     source.warm()
     with (
         snapgate(lab, source, core=None) as gateway,

@@ -1,4 +1,8 @@
-"""What a copy from the leader costs a client that sends it one write after another."""
+"""What a copy from the leader costs a client that sends it one write after another.
+
+Three counter nodes, the gateway and the receiver share the cores and the disk. A receiver that
+writes to memory stands for one on another machine, though it still takes its share of the cores.
+"""
 
 import os
 import shutil
@@ -8,7 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from statistics import quantiles
+from tempfile import TemporaryDirectory
 
 from harness.cluster import Cluster
 from harness.node import Node
@@ -16,9 +22,9 @@ from harness.node import Node
 from ..case import Case
 from ..copiers import fetch_command, gateway_for
 from ..copying import Job
-from ..datasets import BACKED_UP, MIB
+from ..datasets import BACKED_UP, MIB, snapshot_in
 from ..lab import Lab
-from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster, snapshot_of
+from ..live_cluster import BALLAST, TOOLS, joiner, live_cluster
 from ..process import run_logged
 from ..report import Row, Series, Target
 from ..sampling import interleave
@@ -29,38 +35,44 @@ INSTALL_PATIENCE = 60
 THROTTLE = 100 * MIB
 # One is over too soon for a 99th percentile.
 FAST_COPIES = 3
-# For a copy with no throttle, whose receiver writes to the node's disk.
-P99_TARGETS = {"idle": Target("at most", 4), "JRaft's install": Target("at most", 1)}
+MEMORY = "/dev/shm"
+IDLE, STOCK = "idle", "JRaft's install"
+# For the p99 of a copy with no throttle, by where its receiver writes.
+ON_SAME_DISK = {IDLE: Target("at most", 4), STOCK: Target("at most", 1)}
+ELSEWHERE = ON_SAME_DISK | {IDLE: Target("at most", 2)}
 
 
 def measure(lab: Lab) -> list[Row]:
-    with live_cluster(lab) as cluster:
+    with live_cluster(lab) as cluster, TemporaryDirectory(prefix="snapbench-", dir=MEMORY) as ram:
         leader = cluster.leader()
-        job = Job(lab, snapshot_of(leader))
+        job = Job(lab, snapshot_in(leader.store))
+        to_memory = replace(job, destinations=Path(ram))
         _idle(leader, WARM_UP_SECONDS)
         phases: list[Callable[[], list[float]]] = [
             partial(_idle, leader, IDLE_SECONDS),
             partial(_install, leader, cluster, jar=False),
             lambda: [ms for _ in range(FAST_COPIES) for ms in _install(leader, cluster, jar=True)],
             lambda: [ms for _ in range(FAST_COPIES) for ms in _fetch(leader, job, "off")],
+            lambda: [ms for _ in range(FAST_COPIES) for ms in _fetch(leader, to_memory, "off")],
             partial(_fetch, leader, job, str(THROTTLE)),
         ]
         rounds = interleave(phases, lab.long_rounds)
-    idle, install, with_jar, full, throttled = (list(chain(*phase)) for phase in rounds)
+    idle, install, with_jar, full, remote, throttled = (list(chain(*phase)) for phase in rounds)
 
     def percentile(rank: int, writes: list[float]) -> list[float]:
         return [quantiles(writes, n=100, method="inclusive")[rank - 1]]
 
     rows = []
-    for copy, ours in (
-        ("the jar's install", with_jar),
-        ("a fetch", full),
-        (f"a {THROTTLE // MIB} MiB/s fetch", throttled),
+    for copy, ours, targets in (
+        ("the jar's install", with_jar, ON_SAME_DISK),
+        ("a fetch", full, ON_SAME_DISK),
+        ("a fetch into memory", remote, ELSEWHERE),
+        (f"a {THROTTLE // MIB} MiB/s fetch", throttled, {}),
     ):
         for rank in (50, 99):
             work = f"Write p{rank} during {copy} of {BALLAST} ({len(ours):,} writes)"
-            for name, theirs in (("idle", idle), ("JRaft's install", install)):
-                target = P99_TARGETS[name] if rank == 99 and ours is not throttled else None
+            for name, theirs in ((IDLE, idle), (STOCK, install)):
+                target = targets.get(name) if rank == 99 else None
                 peer = Series(name, percentile(rank, theirs))
                 rows.append(Row(work, "ms", percentile(rank, ours), target, peer))
     return rows

@@ -76,6 +76,8 @@ public final class RheaNode {
 
     private static String[] bounds(String splits) {
         List<String> bounds = new ArrayList<>(List.of(splits.split(",")));
+        // No splits make one region, whose snapshot is a backup of the whole database.
+        bounds.remove("");
         bounds.add(0, null);
         bounds.add(null);
         return bounds.toArray(String[]::new);
