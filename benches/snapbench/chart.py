@@ -4,35 +4,19 @@ import math
 from collections.abc import Iterator
 from html import escape
 
+from .headlines import HEADLINES
 from .report import TIMES
 from .results import Run
 from .table import number
 
-# A case, how its peer's name starts, and the label. Each shows the case's first such row, which
-# for a fetch is the first fetch. They are chosen by subject, whichever way they come out.
-HEADLINES = (
-    ("jraft/5000x16k", "JRaft, default", "Install 5,000 small files", "JRaft's copier"),
-    ("jraft/8x64m", "JRaft, default", "Install large files", "JRaft's copier"),
-    ("jraft/8x64m", "JRaft, tuned", "Install large files", "JRaft's copier, tuned"),
-    ("fetch/8x64m", "`rsync", "Fetch large files", "rsync"),
-    ("fetch/8x64m", "rclone", "Fetch large files", "rclone"),
-    ("fetch/8x64m", "`cp", "Fetch large files", "local cp"),
-    ("fetch/5000x16k", "`curl", "Fetch 5,000 small files", "curl -Z"),
-    ("delta/blocks", "`rsync", "Fetch changed blocks", "rsync"),
-    ("link/compressible", "`rsync", "Fetch over a slow link", "rsync -z"),
-    ("tree/2000", "`rsync", "Fetch 2,000 tiny stores", "rsync"),
-    ("serve/16k", "nginx", "Serve 16 KiB files", "nginx"),
-    ("tls/16k", "nginx", "Serve 16 KiB files, TLS", "nginx"),
-)
-
 WIDTH, TOP, PITCH = 760, 56, 26
-PLOT_LEFT, PLOT_RIGHT = 400, 700
+PEER_LEFT, PLOT_LEFT, PLOT_RIGHT = 250, 460, 700
 # The chart brings its own background, so it reads the same on any page.
 PAPER, INK, FAINT, AHEAD, BEHIND = "#f6f8fa", "#1f2328", "#59636e", "#0969da", "#bc4c00"
 
 
 def svg(run: Run) -> str:
-    bars = sorted(_bars(run), reverse=True)
+    bars = list(_bars(run))
     logs = [math.log(lead) for lead, _, _ in bars]
     low, high = min([math.log(0.5), *logs]), max([math.log(2), *logs])
     bottom = TOP + PITCH * len(bars)
@@ -55,7 +39,7 @@ def svg(run: Run) -> str:
         )
         parts += [
             _text(20, y + 17, work, INK),
-            _text(195, y + 17, f"vs {peer}", FAINT),
+            _text(PEER_LEFT, y + 17, f"vs {peer}", FAINT),
             f'<rect x="{min(even, end):.1f}" y="{y + 4}" width="{abs(end - even):.1f}"'
             f' height="17" fill="{colour}"/>',
             _text(beside, y + 17, number(lead) + TIMES, colour, f'text-anchor="{anchor}"'),
@@ -72,10 +56,13 @@ def svg(run: Run) -> str:
 
 
 def _bars(run: Run) -> Iterator[tuple[float, str, str]]:
-    for case, prefix, work, peer in HEADLINES:
-        rows = (r for r in run.rows.get(case, ()) if r.peer and r.peer.name.startswith(prefix))
-        if (row := next(rows, None)) and row.lead:
-            yield row.lead, work, peer
+    """In the table's order. A work is named at its first bar, and a peer without its flags."""
+    for headline in HEADLINES:
+        work = headline.title.replace("`", "")
+        for row in headline.rows(run):
+            if row.peer and row.lead:
+                yield row.lead, work, row.peer.name.strip("`").partition(" -")[0]
+                work = ""
 
 
 def _text(x: float, y: float, words: str, colour: str, extra: str = "") -> str:

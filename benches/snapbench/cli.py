@@ -13,11 +13,14 @@ from pathlib import Path
 from . import page, results, table, tools
 from .case import Case
 from .errors import BenchError
+from .headlines import PAGE_CASES
 from .lab import Lab, open_lab
 from .suites import CASES
 
+PAGE = "page"
 EPILOG = f"""\
 Rows: {", ".join(case.name for case in CASES)}.
+`{PAGE}` names those that docs/performance.md shows.
 Peers from conda-forge are kept in ${tools.PEERS_VARIABLE}, by default target/bench/peers, and
 every sample is saved as JSON in target/bench. A missed target is a result, not a failure: the
 exit status is 1 only when something could not be measured.
@@ -49,12 +52,16 @@ def main() -> int:
     args = parser.parse_args()
     if args.saved and (args.names or args.binary or args.quick):
         parser.error("--from measures nothing, so it takes no rows, --binary or --quick")
-    if args.write_docs and args.names:
-        parser.error("the page needs every row: measure these, then use --write-docs --from")
-    for name in args.names:
+    names = [each for name in args.names for each in (PAGE_CASES if name == PAGE else [name])]
+    for name in names:
         if not any(case.is_named(name) for case in CASES):
             parser.error(f"no suite or row is named {name}; --help lists them")
-    cases = [case for case in CASES if not args.names or any(map(case.is_named, args.names))]
+    cases = [case for case in CASES if not names or any(map(case.is_named, names))]
+    if args.write_docs and (lacking := set(PAGE_CASES) - {case.name for case in cases}):
+        parser.error(
+            f"the page also needs {', '.join(sorted(lacking))}: add `{PAGE}`, "
+            "or measure these alone and then use --write-docs --from"
+        )
 
     # Unwind as on Ctrl-C, so that servers stop and scratch data goes.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -65,15 +72,15 @@ def main() -> int:
             print(table.for_terminal(run))
         else:
             run = _run(cases, args.binary, args.quick)
+        for name, reason in run.failures.items():
+            print(f"error: {name}: {reason}", file=sys.stderr)
         if args.write_docs:
-            page.write(run, [case.name for case in CASES])
+            page.write(run)
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    for name, reason in run.failures.items():
-        print(f"error: {name}: {reason}", file=sys.stderr)
     return 1 if run.failures else 0
 
 
@@ -92,8 +99,8 @@ def _run(cases: Sequence[Case], binary: Path | None, quick: bool) -> results.Run
         finally:
             # The rows measured before an interruption still stand.
             if run.rows:
-                print(table.for_terminal(run), flush=True)
                 print(f"saved {path}", file=sys.stderr)
+                print(table.for_terminal(run), flush=True)
     return run
 
 

@@ -1,29 +1,35 @@
-"""A run as one Markdown table, with a line for each work."""
+"""A run as a Markdown table: the headlines for the page, or every row with its target."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from .headlines import HEADLINES
 from .report import RATES, TIMES, Row
 from .results import Run
 
-HEADINGS = ["Work", "snapgate", "Peer", "Ratio", "Target"]
+HEADINGS = ["Work", "snapgate", "Peer", "Ratio"]
 
 
 def for_page(run: Run) -> str:
     """A work's peers are stacked within its cells, and must not wrap if they are to line up."""
     lines = [HEADINGS, ["---"] * len(HEADINGS)]
-    for work, ours, comparisons in _works(run):
+    for headline in HEADLINES:
+        rows = headline.rows(run)
+        comparisons = (_comparison([row]) for row in rows)
         stacks = ("<br>".join(column) for column in zip(*comparisons, strict=True))
-        lines.append([work, *(c.replace(" ", "\N{NO-BREAK SPACE}") for c in (ours, *stacks))])
+        cells = (_figures([rows[0].figure], rows[0].unit), *stacks)
+        lines.append([headline.title, *(c.replace(" ", "\N{NO-BREAK SPACE}") for c in cells)])
     return _join(lines)
 
 
 def for_terminal(run: Run) -> str:
-    lines = [HEADINGS]
+    lines = [[*HEADINGS, "Target"]]
     for work, ours, (first, *others) in _works(run):
         lines += [[work, ours, *first], *(["", "", *other] for other in others)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return _join(map(str.ljust, line, widths) for line in lines)
+    verdicts = [row.met for rows in run.rows.values() for row in rows if row.target]
+    count = f"{verdicts.count(True)} of the {len(verdicts)} figures with a target meet it."
+    return f"{_join(map(str.ljust, line, widths) for line in lines)}\n\n{count}"
 
 
 def number(value: float) -> str:
@@ -50,7 +56,7 @@ def _works(run: Run) -> Iterator[tuple[str, str, list[list[str]]]]:
             names = " / ".join(row.variant for row in variants)
             title = f"{work[0].work} ({names})" if names else work[0].work
             ours = _figures([row.figure for row in variants], work[0].unit)
-            yield title, ours, list(map(_comparison, by_peer))
+            yield title, ours, [[*_comparison(each), _verdict(each)] for each in by_peer]
 
 
 def _figures(values: Iterable[float], unit: str) -> str:
@@ -59,15 +65,18 @@ def _figures(values: Iterable[float], unit: str) -> str:
 
 def _comparison(variants: Sequence[Row]) -> list[str]:
     first = variants[0]
-    peer = ratio = target = ""
-    if first.peer:
-        figures = dict.fromkeys(row.peer.figure for row in variants if row.peer)
-        peer = f"{first.peer.name}: {_figures(figures, first.unit)}"
-        ratio = " / ".join(f"{number(row.lead)}{TIMES}" if row.lead else "-" for row in variants)
-    if first.target:
-        verdicts = dict.fromkeys("met" if row.met else "**missed**" for row in variants)
-        target = f"{_target(first)}: {' / '.join(verdicts)}"
-    return [peer, ratio, target]
+    if not first.peer:
+        return ["", ""]
+    figures = dict.fromkeys(row.peer.figure for row in variants if row.peer)
+    ratio = " / ".join(f"{number(row.lead)}{TIMES}" if row.lead else "-" for row in variants)
+    return [f"{first.peer.name}: {_figures(figures, first.unit)}", ratio]
+
+
+def _verdict(variants: Sequence[Row]) -> str:
+    if not variants[0].target:
+        return ""
+    verdicts = dict.fromkeys("met" if row.met else "**missed**" for row in variants)
+    return f"{_target(variants[0])}: {' / '.join(verdicts)}"
 
 
 def _target(row: Row) -> str:

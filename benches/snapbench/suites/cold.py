@@ -1,4 +1,7 @@
-"""A snapshot that starts outside the page cache: the time, and how much of it stays cached."""
+"""A snapshot that starts outside the page cache: the time, and how much of it stays cached.
+
+The source is evicted before each sample, and `fincore` measures what is cached after it.
+"""
 
 from functools import partial
 

@@ -1,4 +1,10 @@
-"""The other subcommands and the routes that read a whole snapshot, each beside a local tool."""
+"""The other subcommands and the routes that read a whole snapshot, each beside a local tool.
+
+Times include starting the process, and each sample has a new gateway. `cp`, `tar`, `b3sum` and
+`du` are floors: they do less, with no second process to ask. `verify --against` hashes two copies
+and `b3sum` one. `verify` and `plan-restore` stand beside the fastest of three settings of
+`b3sum --check`.
+"""
 
 import shlex
 import shutil

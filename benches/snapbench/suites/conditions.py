@@ -1,4 +1,8 @@
-"""A whole snapshot with TLS and a token, under an idle throttle, and to many replicas at once."""
+"""A whole snapshot with TLS and a token, under an idle throttle, and to many replicas at once.
+
+With TLS, only snapgate checks a token. A crowd's clients start together, and the time runs until
+the last has synced.
+"""
 
 from dataclasses import replace
 

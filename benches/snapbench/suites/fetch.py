@@ -1,4 +1,8 @@
-"""A whole snapshot into an empty store over loopback, with its sync."""
+"""A whole snapshot into an empty store over loopback, with its sync.
+
+A first fetch meets a gateway that has hashed nothing yet, and a later one a gateway that has
+served the snapshot before.
+"""
 
 from collections.abc import Sequence
 from functools import partial

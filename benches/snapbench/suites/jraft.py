@@ -1,4 +1,7 @@
-"""JRaft's own install with the jar and without it, on loopback and over a 20 ms round trip."""
+"""JRaft's own install with the jar and without it, on loopback and over a 20 ms round trip.
+
+A proxy on loopback adds the delay. docs/performance.md has the rest of the method.
+"""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,7 @@
-"""Compressible records over a link that is slower than either end."""
+"""Compressible records over a link that is slower than either end.
+
+A proxy on loopback sets the link's rate.
+"""
 
 from ..case import Case
 from ..contents import records

@@ -1,4 +1,8 @@
-"""Peak resident memory: the gateway's under many fast or slow clients, fetch's and verify's."""
+"""Peak resident memory: the gateway's under many fast or slow clients, fetch's and verify's.
+
+The 256 downloads start from a cold cache. A slow client sends one request, on a connection with
+tiny buffers, and reads one byte.
+"""
 
 import json
 import socket

@@ -24,6 +24,7 @@ EXTRA_SECONDS_WITH_TLS = 0.4
 LEADS = {"16k": 1, "128k": 1, "64m": 2}
 LEAD_WITH_TLS = 1.2
 UNREACHED = "100GiB"
+"""A throttle that is on, and that loopback never reaches."""
 
 
 def measure(workload: Workload, lead: float, lab: Lab, secure: bool = False) -> list[Row]:

@@ -1,4 +1,7 @@
-"""How closely the throttle keeps its rate, and how evenly unequal readers share it."""
+"""How closely the throttle keeps its rate, and how evenly unequal readers share it.
+
+Three readers have 1, 4 and 16 connections.
+"""
 
 import time
 from collections import Counter
