@@ -4,10 +4,12 @@
 //! unknown fields, so that a misspelt one is not silently ignored.
 
 mod blocks;
+mod bundle;
 mod manifest;
 mod problem;
 
 pub use blocks::{BlockRange, BlocksRequest, Encoding, FrameHeader, MAX_ZSTD_LEVEL};
+pub use bundle::{BundleHeader, BundleRequest, MAX_BUNDLED_BYTES, MAX_BUNDLED_FILES};
 pub use manifest::{Description, Entry, FileEntry, Listing, Manifest, ReaderTerms};
 pub use problem::{Code, ProblemDetails, Reason};
 use serde::{Deserialize, Serialize};

@@ -72,7 +72,13 @@ pub fn gateway(remote: &Remote) -> Result<Inspected, TransferError> {
             Ok((snapshot.meta()?, snapshot.description))
         });
         match opened {
-            Ok((meta, description)) => inspected.add(description, meta.into()),
+            Ok((meta, mut description)) => {
+                // They are for copying, and a directory shows neither.
+                for file in description.files.iter_mut().flatten() {
+                    (file.identity, file.holes) = Default::default();
+                }
+                inspected.add(description, meta.into());
+            }
             Err(error) => inspected.entries.push(Entry::Broken {
                 store: brief.store,
                 directory: Some(brief.directory),

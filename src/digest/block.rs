@@ -75,6 +75,12 @@ impl Block {
         })
     }
 
+    /// The block that has the byte at `offset`.
+    pub fn at(file: usize, file_size: u64, offset: u64, block_size: BlockSize) -> Self {
+        let mut only = Self::covering(file, file_size, offset..offset + 1, block_size);
+        only.next().expect("the byte is in the file")
+    }
+
     pub fn slices(self) -> impl Iterator<Item = Self> {
         Self::covering(self.file, self.file_size, self.range(), BlockSize::Slice)
     }

@@ -69,12 +69,16 @@ impl Ending {
 /// What all readers have done since the start.
 #[derive(Debug, Default)]
 pub struct Totals {
-    pub(super) sent: AtomicU64,
+    sent: AtomicU64,
     ended: [AtomicU64; Ending::ALL.len()],
     last_ended: Mutex<[VecDeque<ReaderId>; Ending::ALL.len()]>,
 }
 
 impl Totals {
+    pub fn count_sent(&self, bytes: u64) {
+        self.sent.fetch_add(bytes, Relaxed);
+    }
+
     pub fn bytes_sent(&self) -> u64 {
         self.sent.load(Relaxed)
     }

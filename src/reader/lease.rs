@@ -92,7 +92,7 @@ impl Reader {
     pub fn count_sent(&self, bytes: u64) {
         self.renew();
         self.sent.fetch_add(bytes, SeqCst);
-        self.totals.sent.fetch_add(bytes, SeqCst);
+        self.totals.count_sent(bytes);
     }
 
     pub fn bytes_sent(&self) -> u64 {

@@ -99,9 +99,10 @@ impl Node {
     fn groups_of(store: &Path) -> BTreeSet<PathBuf> {
         // In a directory that was entered through a symlink, only the shell knows the way in.
         let as_typed = std::env::var_os("PWD").map(|typed| Path::new(&typed).join(store));
-        let real = store.canonicalize().ok();
-        let as_typed = as_typed.filter(|it| real.is_some() && it.canonicalize().ok() == real);
-        let spellings = [std::path::absolute(store).ok(), as_typed, real];
+        let (absolute, real) = (std::path::absolute(store).ok(), store.canonicalize().ok());
+        let leads_there = |it: &PathBuf| real.is_some() && it.canonicalize().ok() == real;
+        let as_typed = as_typed.filter(|it| Some(it) != absolute.as_ref() && leads_there(it));
+        let spellings = [absolute, as_typed, real];
         let stores = spellings.into_iter().flatten();
         // The parent of `a/..` is not `a`.
         let stores = stores.filter(|store| store.file_name().is_some());
@@ -129,15 +130,9 @@ impl Node {
     }
 
     fn traces_in(group: &Path) -> Result<Self, HiddenNode> {
-        let entries = fs::read_dir(group).into_iter().flatten().flatten();
-        let mut names: BTreeSet<_> = entries
-            .take(MAX_ENTRIES)
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .collect();
-        names.extend(USUAL_NAMES.map(String::from));
-
         let mut node = Self::default();
-        if group.join(RAFT_META).is_file() {
+        let names = Self::names_in(group);
+        if names.contains(RAFT_META) && group.join(RAFT_META).is_file() {
             node.metas.insert(group.into());
         }
         for name in names {
@@ -161,6 +156,20 @@ impl Node {
             }
         }
         Ok(node)
+    }
+
+    /// Its entries or, if they cannot all be read, some of them and the usual ones.
+    fn names_in(group: &Path) -> BTreeSet<String> {
+        let name =
+            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
+        let listed = fs::read_dir(group).and_then(|it| it.take(MAX_ENTRIES).map(name).collect());
+        let mut names: BTreeSet<_> = match listed {
+            Ok(names) if BTreeSet::len(&names) < MAX_ENTRIES => return names,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return BTreeSet::new(),
+            some => some.unwrap_or_default(),
+        };
+        names.extend(USUAL_NAMES.map(String::from));
+        names
     }
 
     /// Whether a directory of this name is likely a node's log, or its meta's.

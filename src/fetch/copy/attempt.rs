@@ -4,6 +4,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
 use super::workers::Workers;
 use crate::{
     digest::{Block, HOLE, Hash, Sum},
@@ -15,6 +17,9 @@ use crate::{
     },
     format::Meta,
 };
+
+/// Few enough that the sums of a modest file are shared among the connections.
+const SUMS_PER_REQUEST: usize = 256;
 
 /// One try at a copy or a comparison. It ends when its reader does.
 #[derive(Clone, Copy)]
@@ -42,6 +47,21 @@ impl Attempt<'_> {
     pub(super) fn sums(&self, blocks: &[Block]) -> Result<Option<Vec<Sum>>, TransferError> {
         self.retry
             .request(|| self.remote.reader.sums(blocks, self.traffic))
+    }
+
+    /// Each of `blocks` with its sum, in any order. A source that has no sums gives none.
+    pub(super) fn sums_in_parallel(
+        &self,
+        blocks: &[Block],
+    ) -> Result<Vec<(Block, Sum)>, TransferError> {
+        let answers = Mutex::new(Vec::new());
+        self.workers
+            .each(blocks.chunks(SUMS_PER_REQUEST), |blocks| {
+                let sums = self.sums(blocks)?.unwrap_or_default();
+                answers.lock().extend(blocks.iter().copied().zip(sums));
+                Ok(())
+            })?;
+        Ok(answers.into_inner())
     }
 
     /// Downloads `missing`, going on from the last good block after a failure.

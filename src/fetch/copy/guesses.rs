@@ -11,7 +11,8 @@ use super::{
     attempt::Attempt,
     basis::{Basis, Match, Matches},
     place::Place,
-    search::{Budget, OldFile, Search},
+    search::{Budget, Found, OldFile, Search},
+    strays::Strays,
     writer::Target,
 };
 use crate::{
@@ -30,8 +31,9 @@ pub struct Guesses<'a> {
     pub budget: Budget,
     /// The bytes from one anchor to the next.
     pitch: u64,
-    /// Where each anchor was found, by the position of its file. A small or a sparse one has none.
+    /// As [`Found`] has them.
     anchors: HashMap<usize, Vec<Option<Place<'a>>>>,
+    strays: Strays<'a>,
 }
 
 impl<'a> Guesses<'a> {
@@ -51,19 +53,20 @@ impl<'a> Guesses<'a> {
             .max(BlockSize::Span.bytes());
         let budget = Budget::for_changed(bytes);
 
-        let (old_files, mut anchors) = (worth_searching(basis, matches, pitch), HashMap::new());
+        let (old_files, mut found) = (worth_searching(basis, matches, pitch), Found::default());
         if !old_files.is_empty() {
-            anchors = Search::new(attempt, &changed, pitch, &budget)?.run(basis, &old_files)?;
+            found = Search::new(attempt, &changed, pitch, &budget)?.run(basis, &old_files)?;
         }
         Ok(Self {
+            strays: Strays::find(attempt, basis, pitch, &found.anchors, &found.at_breaks)?,
+            anchors: found.anchors,
             basis,
             budget,
             pitch,
-            anchors,
         })
     }
 
-    /// At most two: going by what lies before the block, and by what lies after it.
+    /// At most three: going by what lies before the block, by what lies after it, and by its own start.
     pub fn places(&self, block: Block, target: &Target<'a>) -> Vec<Place<'a>> {
         let mut places = match (self.neighbours(block), target.basis) {
             (Some(neighbours), _) => neighbours.into_iter().flatten().collect(),
@@ -73,6 +76,8 @@ impl<'a> Guesses<'a> {
             (None, None) => Vec::new(),
         };
         places.dedup();
+        let stray = self.strays.place_of(block, self.pitch);
+        places.extend(stray.filter(|it| !places.contains(it)));
         places
     }
 

@@ -20,6 +20,7 @@ mod recorded;
 mod reuse;
 mod schedule;
 mod search;
+mod strays;
 mod workers;
 mod writer;
 
@@ -50,7 +51,7 @@ use super::{
 };
 use crate::{
     digest::FileHash,
-    format::Meta,
+    format::{FileName, Meta},
     store::{check_checksum, write::Staging},
 };
 
@@ -80,7 +81,8 @@ pub fn copy(
     let progress = CopyProgress::new(progress, attempt.remote.size());
     // On a long link each request that waits for another costs a round trip.
     let (meta, contains_basis) = thread::scope(|scope| {
-        let meta = scope.spawn(|| attempt.meta());
+        let is_far = attempt.remote.bundled.is_none();
+        let meta = is_far.then(|| scope.spawn(|| attempt.meta()));
         let mut plan = Plan {
             attempt,
             staging,
@@ -96,11 +98,16 @@ pub fn copy(
             plan.guesses = Some(Guesses::make(attempt, basis, &matches)?);
         }
         copy_files(plan, &matches, mirrors)?;
-        let meta = meta.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        let meta = match meta {
+            Some(coming) => coming.join().unwrap_or_else(|panic| resume_unwind(panic))?,
+            None => attempt.meta()?,
+        };
         let contains_basis = basis.is_none_or(|it| it.is_contained_in(attempt.remote, &matches));
         Ok::<_, TransferError>((meta, contains_basis))
     })?;
 
+    // If one of these checks fails, the next attempt must not rely on what this one was told.
+    staging.remove(&FileName::partial_record())?;
     let hashes = digests.finish(attempt.remote)?;
     for listed in &meta.files {
         if let Err(problem) = check_checksum(listed, || File::open(staging.path.join(&listed.name)))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::format::FileName;
+use crate::{digest::BlockSize, format::FileName};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place<'a> {
@@ -25,6 +25,11 @@ impl<'a> Place<'a> {
     pub fn around(self, range: Range<u64>, margin: u64) -> Range<u64> {
         let shifted = |offset: u64| offset.saturating_add_signed(self.shift);
         shifted(range.start).saturating_sub(margin)..shifted(range.end + margin)
+    }
+
+    /// Whether too little can have come or gone between the two to hold a slice.
+    pub fn is_near(self, other: Self) -> bool {
+        self.name == other.name && self.shift.abs_diff(other.shift) < 2 * BlockSize::Slice.bytes()
     }
 
     /// For a file that has kept its start, and one that has kept its end.

@@ -6,7 +6,7 @@
 //! Even there a search is rare: the anchor is nearly always where the last one's shift predicts.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::File,
     ops::Range,
     sync::{
@@ -17,7 +17,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{attempt::Attempt, basis::Basis, place::Place};
+use super::{attempt::Attempt, basis::Basis, place::Place, strays::breaks};
 use crate::{
     digest::{Block, BlockSize, SUM_WINDOW, Sum, SumTable, sum_at},
     disk::sparse,
@@ -25,8 +25,6 @@ use crate::{
     format::FileName,
 };
 
-/// Few enough that the anchors of a modest file are shared among the connections.
-const ANCHORS_PER_REQUEST: usize = 256;
 /// The windows that one thread takes at a time. Four of them are searched unprompted.
 const STRETCH: usize = 256;
 /// The others are visited in ever finer passes, each within this many of its strides of a find.
@@ -70,6 +68,14 @@ pub struct OldFile<'a> {
     pub successor: Option<usize>,
 }
 
+#[derive(Default)]
+pub struct Found<'a> {
+    /// Where each anchor lies, by the position of its file. A small or a sparse one has none.
+    pub anchors: HashMap<usize, Vec<Option<Place<'a>>>>,
+    /// The windows in which [strays](super::strays) may lie.
+    pub at_breaks: Vec<(&'a FileName, Range<u64>)>,
+}
+
 pub struct Search<'s, 'a> {
     attempt: Attempt<'s>,
     pitch: u64,
@@ -110,15 +116,11 @@ impl<'s, 'a> Search<'s, 'a> {
         })
     }
 
-    /// Returns where each file's anchors were found.
-    pub fn run(
-        self,
-        basis: &Basis<'_>,
-        files: &[OldFile<'a>],
-    ) -> Result<HashMap<usize, Vec<Option<Place<'a>>>>, TransferError> {
+    pub fn run(self, basis: &Basis<'_>, files: &[OldFile<'a>]) -> Result<Found<'a>, TransferError> {
         if self.anchors.is_empty() {
-            return Ok(HashMap::new());
+            return Ok(Found::default());
         }
+        let at_breaks = Mutex::new(Vec::new());
         let length = STRETCH as u64 * self.pitch;
         let stretches = files.iter().flat_map(|old| {
             let starts = (0..old.size).step_by(length as usize);
@@ -126,33 +128,43 @@ impl<'s, 'a> Search<'s, 'a> {
         });
         self.attempt.workers.each(stretches, |(old, stretch)| {
             if let Some((file, _)) = basis.open_file(old.name) {
-                self.search_stretch(old, &file, stretch);
+                let windows = self.search_stretch(old, &file, stretch);
+                at_breaks.lock().extend(windows.map(|it| (old.name, it)));
             }
             Ok(())
         })?;
         let places =
             |all: Vec<Anchor<'a>>| all.into_iter().map(|it| it.place.into_inner()).collect();
-        Ok(self
-            .anchors
-            .into_iter()
-            .map(|(at, all)| (at, places(all)))
-            .collect())
+        let anchors = self.anchors.into_iter().map(|(at, all)| (at, places(all)));
+        Ok(Found {
+            anchors: anchors.collect(),
+            at_breaks: at_breaks.into_inner(),
+        })
     }
 
-    fn search_stretch(&self, old: &OldFile<'a>, file: &File, stretch: Range<u64>) {
+    /// Returns the windows on either side of its breaks.
+    fn search_stretch(
+        &self,
+        old: &OldFile<'a>,
+        file: &File,
+        stretch: Range<u64>,
+    ) -> impl Iterator<Item = Range<u64>> + use<> {
         let (pitch, budget) = (self.pitch, self.budget);
         let count = (stretch.end - stretch.start).div_ceil(pitch) as usize;
         let (mut finds, mut visited) = (vec![None; count], vec![false; count]);
-        let mut visit = |finds: &mut [Option<Find<'a>>], at: usize, is_unprompted: bool| {
+        let window = move |at: usize| {
             let start = stretch.start + at as u64 * pitch;
-            let window = start..start + pitch;
+            start..start + pitch
+        };
+        let mut visit = |finds: &mut [Option<Find<'a>>], at: usize, is_unprompted: bool| {
+            let window = window(at);
             if visited[at] || !sparse::reports_data(file, window.clone()) {
                 return;
             }
             let before = finds[..at].iter().rev().find_map(|it| *it);
             let after = finds[at..].iter().find_map(|it| *it);
             let mut predictions = before.into_iter().chain(after).chain(self.usual(old));
-            finds[at] = predictions.find(|&find| self.confirm(file, start, find));
+            finds[at] = predictions.find(|&find| self.confirm(file, window.start, find));
             if finds[at].is_none() && is_unprompted && !budget.allows() {
                 return;
             }
@@ -175,6 +187,9 @@ impl<'s, 'a> Search<'s, 'a> {
                 }
             }
         }
+        let breaks = breaks(&finds, |one, next| one.0 == next.0 && one.1.is_near(next.1));
+        let beside: BTreeSet<_> = breaks.flat_map(|at| [at, at + 1]).collect();
+        beside.into_iter().map(window)
     }
 
     fn usual(&self, old: &OldFile<'a>) -> impl Iterator<Item = Find<'a>> {
@@ -221,19 +236,10 @@ fn ask_for_anchors<'a>(
         let size = attempt.remote.files[position].size;
         if size >= pitch + SUM_WINDOW {
             let offsets = (0..=size - SUM_WINDOW).step_by(pitch as usize);
-            let span =
-                |offset| Block::covering(position, size, offset..offset + 1, BlockSize::Span);
-            spans.extend(offsets.flat_map(span));
+            spans.extend(offsets.map(|at| Block::at(position, size, at, BlockSize::Span)));
         }
     }
-    let answers = Mutex::new(Vec::new());
-    let requests = spans.chunks(ANCHORS_PER_REQUEST);
-    attempt.workers.each(requests, |spans| {
-        let sums = attempt.sums(spans)?.unwrap_or_default();
-        answers.lock().extend(spans.iter().zip(sums));
-        Ok(())
-    })?;
-    let mut answers = answers.into_inner();
+    let mut answers = attempt.sums_in_parallel(&spans)?;
     answers.sort_unstable_by_key(|(span, _)| span.offset());
     let mut anchors = HashMap::<_, Vec<_>>::new();
     for (span, sum) in answers {

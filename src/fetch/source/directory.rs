@@ -5,7 +5,7 @@ use std::{fmt, fs::File, io};
 use super::remote::{BlockSink, RemoteSnapshot, SourceReader};
 use crate::{
     api::Description,
-    digest::{Block, FileHash, Hash, LocalReader, Sum},
+    digest::{Block, FileHash, Hash, LocalReader},
     disk::sparse,
     fetch::{error::TransferError, progress::Traffic},
     store::{Fault, Snapshot, Summary},
@@ -68,11 +68,6 @@ impl SourceReader for DirectoryReader {
             Ok(Ok(()))
         })?;
         Ok(hashes)
-    }
-
-    /// Reading the block from here costs no more than reading it from an older file.
-    fn sums(&self, _: &[Block], _: &Traffic) -> Result<Option<Vec<Sum>>, TransferError> {
-        Ok(None)
     }
 
     fn blocks(

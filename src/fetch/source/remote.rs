@@ -23,6 +23,14 @@ pub trait Source: Display + Send + Sync {
 
     /// Opens the snapshot with `index`, or else the newest.
     fn open(&self, store: &StoreName, index: Option<u64>) -> Result<RemoteSnapshot, TransferError>;
+
+    /// Downloads the newest snapshots of small `stores` whole, and gives `take` those that it gets.
+    /// Fails if the source cannot do that.
+    fn bundle(
+        &self,
+        stores: &[StoreName],
+        take: &mut dyn FnMut(RemoteSnapshot),
+    ) -> Result<(), TransferError>;
 }
 
 /// Takes a block's bytes, or `None` for a hole, and the hash that they were sent with, if they
@@ -37,8 +45,10 @@ pub trait SourceReader: Display + Send + Sync {
     /// One hash for each of `blocks`.
     fn hashes(&self, blocks: &[Block], traffic: &Traffic) -> Result<Vec<Hash>, TransferError>;
 
-    /// One rolling sum for each of `blocks`, or `None` if the source has no such thing.
-    fn sums(&self, blocks: &[Block], traffic: &Traffic) -> Result<Option<Vec<Sum>>, TransferError>;
+    /// One rolling sum for each of `blocks`, unless the source has none, or a search would save nothing.
+    fn sums(&self, _blocks: &[Block], _: &Traffic) -> Result<Option<Vec<Sum>>, TransferError> {
+        Ok(None)
+    }
 
     /// Gives `sink` each of `blocks` in order, as it arrives.
     fn blocks(
@@ -65,6 +75,8 @@ pub struct RemoteSnapshot {
     /// The directory of the node's `raft_meta`, from the store's parent.
     pub raft_meta: Option<StoreName>,
     pub reader: Box<dyn SourceReader>,
+    /// If all of it has arrived already, the bytes that it took on the wire.
+    pub bundled: Option<u64>,
     meta_blake3: String,
     group: Option<u32>,
 }
@@ -106,6 +118,7 @@ impl RemoteSnapshot {
             // No gateway looks further than that, and a file may be written there.
             raft_meta: on_disk.raft_meta.filter(|it| !it.as_str().contains('/')),
             reader,
+            bundled: None,
             meta_blake3: on_disk.meta_blake3,
             group: on_disk.group,
         })

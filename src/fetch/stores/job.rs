@@ -1,11 +1,14 @@
 //! Bringing one store up to date: lock, judge, and then install, check or leave it.
 
 use std::{
+    cmp::Reverse,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Instant,
 };
 
 use super::{
+    batch::Batch,
     error::FetchError,
     holdings::Holdings,
     offers::{Offer, Offers},
@@ -35,9 +38,16 @@ pub struct Job {
     pub faults: Vec<String>,
     /// The sources whose node has not taken a snapshot of it yet.
     pub without_snapshot: Vec<String>,
+    pub batch: Option<Arc<Batch>>,
 }
 
 impl Job {
+    /// The offer that it will most likely copy, unless DEST has that snapshot.
+    pub fn likely_copy(&self) -> Option<&Offer> {
+        let best = self.offers.iter().min_by_key(|it| Reverse(it.index()));
+        best.filter(|it| !self.path.join(&it.snapshot.directory).exists())
+    }
+
     pub fn run(mut self, shared: &Shared<'_>) -> Outcome {
         let (started, traffic) = (Instant::now(), Traffic::default());
         let outcome = self.update(shared, &traffic);
@@ -80,7 +90,7 @@ impl Job {
             let nothing = Holdings::default();
             refusal::judge(offered, &nothing, &self.path, options, &shared.hosts)?;
         }
-        let locked = LockedStore::lock(&self.path, options.guard())?;
+        let locked = LockedStore::lock_sharing(&self.path, options.guard(), shared.sync.as_ref())?;
         let holdings = Holdings::of(&locked.store)?;
         let verdict = refusal::judge(offered, &holdings, &self.path, options, &shared.hosts)?;
         let mut update = Update {
@@ -88,6 +98,7 @@ impl Job {
             traffic,
             locked,
             offers,
+            batch: self.batch.take(),
         };
         let (status, held) = match verdict {
             Verdict::Copy => {

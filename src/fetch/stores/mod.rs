@@ -6,6 +6,7 @@
 //! out in `update` and `target`. In a backup, `books` keeps the inventory, and `sparing` tells it
 //! what `--keep` must leave.
 
+mod batch;
 mod books;
 mod catalog;
 mod error;

@@ -126,6 +126,14 @@ mod tests {
     }
 
     impl Source for Named {
+        fn bundle(
+            &self,
+            _: &[StoreName],
+            _: &mut dyn FnMut(RemoteSnapshot),
+        ) -> Result<(), TransferError> {
+            unreachable!()
+        }
+
         fn list(&self, _: Option<&StoreName>) -> Result<Option<Listing>, TransferError> {
             unreachable!()
         }

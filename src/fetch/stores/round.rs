@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, thread};
 use parking_lot::Mutex;
 
 use super::{
+    batch::Batch,
     books::{Books, Coverage, Spares},
     catalog::{self, Catalog, Gathered},
     error::FetchError,
@@ -19,18 +20,23 @@ use super::{
 };
 use crate::{
     api::Entry,
+    disk::open_files,
     fetch::{
         context::Context, copy::Workers, options::Options, progress::Progress, source::Source,
     },
     format::StoreName,
     store::{
         Node, Root,
-        write::{Dest, Hosts, Leftovers, WriteError},
+        write::{Dest, Hosts, Leftovers, SharedSync, WriteError},
     },
 };
 
 /// Enough to hide one store's syncs behind another's copy. Each holds a reader on a gateway.
 const STORES_AT_ONCE: usize = 4;
+/// These hold no reader, and mostly wait for a shared sync. The more wait, the fewer syncs it takes.
+const SMALL_STORES_AT_ONCE: usize = 64;
+/// Twice what one of them has open, which leaves room for the rest of the fetch.
+const DESCRIPTORS_PER_STORE: u64 = 16;
 
 /// A fetch into one DEST. `--follow` runs one round after another.
 pub struct Fetch {
@@ -204,14 +210,22 @@ impl Fetch {
         report
     }
 
-    /// Runs a few jobs at a time, and keeps their order.
+    /// Runs the jobs, the small ones first. The outcomes have the jobs' order.
     fn run(
         &self,
-        jobs: Vec<Job>,
+        mut jobs: Vec<Job>,
         books: &Books<'_>,
         finished: impl Fn(&Outcome) + Sync,
     ) -> Vec<Outcome> {
-        let shared = Shared {
+        let batches = Batch::for_each(&Vec::from_iter(jobs.iter().map(Job::likely_copy)));
+        for (job, batch) in jobs.iter_mut().zip(batches) {
+            job.batch = batch;
+        }
+        let (small, others): (Vec<_>, Vec<_>) = jobs
+            .into_iter()
+            .enumerate()
+            .partition(|(_, job)| job.batch.is_some());
+        let mut shared = Shared {
             options: &self.options,
             context: self.context(),
             workers: &self.workers,
@@ -219,25 +233,25 @@ impl Fetch {
             hosts: Hosts::default(),
             books,
             checks: &self.checks,
+            sync: None,
         };
-        let threads = jobs.len().min(STORES_AT_ONCE);
-        let jobs = Mutex::new(jobs.into_iter().enumerate());
         let outcomes = Mutex::new(BTreeMap::new());
-        let work = || {
-            for (place, job) in std::iter::from_fn(|| jobs.lock().next()) {
-                let path = job.path.clone();
-                let outcome = job.run(&shared);
-                self.tidy(&path, outcome.status != Status::Failed);
-                finished(&outcome);
-                outcomes.lock().insert(place, outcome);
-            }
+        let run = |(place, job): (usize, Job), shared: &Shared<'_>| {
+            let path = job.path.clone();
+            let outcome = job.run(shared);
+            self.tidy(&path, outcome.status != Status::Failed);
+            finished(&outcome);
+            outcomes.lock().insert(place, outcome);
         };
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                scope.spawn(work);
-            }
-            work();
-        });
+        if !small.is_empty() {
+            let top = self.dest.nearest_existing().ok();
+            shared.sync = top.and_then(|top| SharedSync::of(&top)).map(Arc::new);
+            let fitting = (open_files::raise_limit() / DESCRIPTORS_PER_STORE) as usize;
+            let threads = SMALL_STORES_AT_ONCE.min(fitting).max(STORES_AT_ONCE);
+            on_threads(threads, small, |job| run(job, &shared));
+            shared.sync = None;
+        }
+        on_threads(STORES_AT_ONCE, others, |job| run(job, &shared));
         outcomes.into_inner().into_values().collect()
     }
 
@@ -294,6 +308,18 @@ impl Fetch {
     }
 }
 
+fn on_threads<T: Send>(most: usize, items: Vec<T>, work: impl Fn(T) + Sync) {
+    let threads = items.len().min(most);
+    let items = Mutex::new(items.into_iter());
+    let work = || std::iter::from_fn(|| items.lock().next()).for_each(&work);
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(work);
+        }
+        work();
+    });
+}
+
 /// A node that restarts must not depend on a peer, even if one of its groups has no snapshot.
 fn holds_a_node(tree: &Path) -> Result<bool, WriteError> {
     let Ok(root) = Root::new(tree) else {
@@ -335,6 +361,7 @@ fn jobs(
                 offers: Vec::new(),
                 faults: Vec::new(),
                 without_snapshot: Vec::new(),
+                batch: None,
             });
             match newest.get(store) {
                 Some(Entry::Whole(snapshot)) => job.offers.push(Offer {

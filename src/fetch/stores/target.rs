@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fmt,
     path::Path,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -22,7 +23,7 @@ use crate::{
     format::{DirName, META_FILE, StoreName},
     store::{
         Snapshot,
-        write::{Hosts, LockedStore, WriteError},
+        write::{Hosts, LockedStore, SharedSync, WriteError},
     },
 };
 
@@ -38,6 +39,8 @@ pub struct Shared<'a> {
     pub hosts: Hosts,
     pub books: &'a Books<'a>,
     pub checks: &'a Checks,
+    /// While many stores are written at once.
+    pub sync: Option<Arc<SharedSync>>,
 }
 
 /// For each store, the snapshot whose bytes were last verified, and when.

@@ -1,9 +1,16 @@
 //! The work on a store that is locked and judged: installing a snapshot, or proving the one that is
 //! there and mending it.
 
-use std::{panic::resume_unwind, path::Path, thread, time::SystemTime};
+use std::{
+    panic::resume_unwind,
+    path::Path,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    thread,
+    time::SystemTime,
+};
 
 use super::{
+    batch::Batch,
     error::FetchError,
     holdings::{Held, Holdings},
     offers::{Offer, Offers},
@@ -39,6 +46,7 @@ pub struct Update<'a> {
     pub traffic: &'a Traffic,
     pub locked: LockedStore<'a>,
     pub offers: Offers,
+    pub batch: Option<Arc<Batch>>,
 }
 
 struct Installed {
@@ -224,7 +232,14 @@ impl Update<'_> {
         let Shared { options, hosts, .. } = self.shared();
         let (locked, Offer { source, snapshot }) = (&self.locked, self.offers.first());
         let mut remote = retry.request(|| {
-            let remote = source.open(&snapshot.store, options.index)?;
+            let remote = match self
+                .batch
+                .as_ref()
+                .and_then(|it| it.take(self.offers.first()))
+            {
+                Some(bundled) => bundled,
+                None => source.open(&snapshot.store, options.index)?,
+            };
             let newest = &remote.description.directory;
             // As when a balancer has sent us to a member that lags.
             if newest.index() < least {
@@ -284,13 +299,21 @@ impl Update<'_> {
         let (offer, directory) = (self.offers.first(), &remote.description.directory);
         let taken_at = remote.description.taken_at.unwrap_or_else(Moment::now);
         let wants_newer = shared.options.index.is_none();
-        let newer = thread::scope(|scope| {
-            // The sync takes long enough to hide these two round trips.
-            scope.spawn(|| remote.reader.release());
-            let newer = scope.spawn(|| wants_newer.then(|| offer.newer_than(directory))?);
-            self.publish(staging, &remote, copied, taken_at, holdings)?;
-            Ok::<_, FetchError>(newer.join().unwrap_or_else(|panic| resume_unwind(panic)))
-        })?;
+        let publish = || self.publish(staging, &remote, copied, taken_at, holdings);
+        let newer = if let Some(on_wire) = remote.bundled {
+            // All of it has come, whatever the basis had, and only a moment ago.
+            self.traffic.on_wire.fetch_add(on_wire, Relaxed);
+            self.traffic.downloaded.fetch_max(remote.size(), Relaxed);
+            publish().map(|()| None)
+        } else {
+            thread::scope(|scope| {
+                // The sync takes long enough to hide these two round trips.
+                scope.spawn(|| remote.reader.release());
+                let newer = scope.spawn(|| wants_newer.then(|| offer.newer_than(directory))?);
+                publish()?;
+                Ok(newer.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            })
+        }?;
         self.note_checked(directory);
         let held = Held {
             files: remote.files.len(),

@@ -10,6 +10,7 @@
 
 mod batch;
 pub mod blocks;
+pub mod bundle;
 pub mod hashes;
 pub mod json;
 pub mod pieces;

@@ -6,6 +6,7 @@
 mod admin;
 mod archive;
 mod blocks;
+mod bundle;
 mod conditional;
 mod context;
 mod extract;
@@ -111,6 +112,7 @@ fn table(readers: ReaderContext, access: &Arc<Access>, monitor: &Arc<Monitor>) -
             "/readers",
             get(admin::readers).with_state(admin.clone()).merge(open),
         ),
+        ("/bundle", reading(post(bundle::download))),
         ("/archive", reading(get(archive::of_store))),
         (
             "/throttle",

@@ -5,6 +5,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::{
@@ -18,6 +19,7 @@ use super::{
     leftovers::Leftovers,
     lock::Lock,
     replace::Replacement,
+    shared_sync::SharedSync,
     staging::{Sealed, Staging, record_mode},
 };
 use crate::{
@@ -34,14 +36,30 @@ pub struct LockedStore<'a> {
     pub leftovers: Leftovers,
     guard: Guard<'a>,
     lock: Lock,
+    shared_sync: Option<Arc<SharedSync>>,
 }
 
 impl<'a> LockedStore<'a> {
     /// Creates the store if need be, unless the guard refuses it.
     pub fn lock(path: &Path, guard: Guard<'a>) -> Result<Self, WriteError> {
+        Self::lock_sharing(path, guard, None)
+    }
+
+    /// Like [`Self::lock`], for one of many stores that are written at once.
+    pub fn lock_sharing(
+        path: &Path,
+        guard: Guard<'a>,
+        shared_sync: Option<&Arc<SharedSync>>,
+    ) -> Result<Self, WriteError> {
         guard.check(path)?;
-        create_durably(&std::path::absolute(path).doing("resolve", path)?)?;
+        let absolute = std::path::absolute(path).doing("resolve", path)?;
+        let parents = create(&absolute)?;
         let lock = Lock::take(path)?;
+        let shared_sync = shared_sync.filter(|it| it.covers(&lock.directory)).cloned();
+        // A shared sync comes before any rename, and takes them along.
+        if shared_sync.is_none() {
+            sync_each(&parents)?;
+        }
         let store = existing_store(path)?.ok_or(io::ErrorKind::NotFound);
         Ok(Self {
             path: path.into(),
@@ -49,6 +67,7 @@ impl<'a> LockedStore<'a> {
             leftovers: Leftovers::of(path),
             guard,
             lock,
+            shared_sync,
         })
     }
 
@@ -62,7 +81,11 @@ impl<'a> LockedStore<'a> {
 
     /// The staging directory, with whatever an earlier run left in it.
     pub fn staging(&self, directory_mode: u32) -> Result<Staging, WriteError> {
-        Staging::open(self.leftovers.take_back()?, directory_mode)
+        Staging::open(
+            self.leftovers.take_back()?,
+            directory_mode,
+            self.shared_sync.clone(),
+        )
     }
 
     /// The staging directory that was sealed with `meta` before this lock was taken. Whoever else
@@ -139,7 +162,11 @@ impl<'a> LockedStore<'a> {
     }
 
     fn sync(&self) -> Result<(), WriteError> {
-        sync_directory(&self.lock.directory).doing("sync", &self.path)
+        match &self.shared_sync {
+            Some(shared) => shared.sync(),
+            None => sync_directory(&self.lock.directory),
+        }
+        .doing("sync", &self.path)
     }
 }
 
@@ -164,14 +191,26 @@ pub fn existing_store(path: &Path) -> Result<Option<Store>, WriteError> {
 
 /// Like `create_dir_all`, but a power cut cannot take a published snapshot's parents away.
 pub(super) fn create_durably(path: &Path) -> Result<(), WriteError> {
+    sync_each(&create(path)?)
+}
+
+/// Like `create_dir_all`. Returns the directories that have got a new entry.
+fn create(path: &Path) -> Result<Vec<&Path>, WriteError> {
     let Some(parent) = path.parent().filter(|_| !path.exists()) else {
-        return Ok(());
+        return Ok(Vec::new());
     };
-    create_durably(parent)?;
+    let mut parents = create(parent)?;
     match fs::create_dir(path) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
         made => made.doing("create", path)?,
     }
-    let synced = File::open(parent).and_then(|parent| sync_directory(&parent));
-    synced.doing("sync", parent)
+    parents.push(parent);
+    Ok(parents)
+}
+
+fn sync_each(directories: &[&Path]) -> Result<(), WriteError> {
+    directories.iter().try_for_each(|path| {
+        let synced = File::open(path).and_then(|directory| sync_directory(&directory));
+        synced.doing("sync", path)
+    })
 }

@@ -19,6 +19,7 @@ mod locked;
 mod owner;
 mod raft_meta;
 mod replace;
+mod shared_sync;
 mod staging;
 
 pub use dest::{Dest, holds_snapshots};
@@ -30,4 +31,5 @@ pub use local::LocalCopy;
 pub use locked::{LockedStore, existing_store};
 pub use raft_meta::RaftMetaFile;
 pub use replace::Replacement;
+pub use shared_sync::SharedSync;
 pub use staging::{Sealed, Sealing, Staging, record_mode, require_space};

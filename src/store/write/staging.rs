@@ -8,11 +8,15 @@ use std::{
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::fs::{Mode, OFlags};
 
-use super::error::{Doing, WriteError};
+use super::{
+    error::{Doing, WriteError},
+    shared_sync::SharedSync,
+};
 use crate::{
     disk::filesystem::{can_trust_syncfs, sync_directory},
     format::{FileName, Meta},
@@ -29,6 +33,7 @@ pub struct Staging {
     /// Open since before the first write, so that `syncfs` reports every failed one.
     handle: File,
     directory_mode: u32,
+    shared_sync: Option<Arc<SharedSync>>,
 }
 
 /// What completes a staging directory whose listed files are in place.
@@ -47,7 +52,11 @@ pub struct Sealed(pub(super) PathBuf);
 
 impl Staging {
     /// Makes the directory, or takes over what an earlier run left there.
-    pub fn open(path: PathBuf, directory_mode: u32) -> Result<Self, WriteError> {
+    pub(super) fn open(
+        path: PathBuf,
+        directory_mode: u32,
+        shared_sync: Option<Arc<SharedSync>>,
+    ) -> Result<Self, WriteError> {
         let directory_mode = directory_mode | 0o700;
         match path.symlink_metadata() {
             Ok(left) if left.is_dir() => narrow(&path, &left, directory_mode)?,
@@ -64,6 +73,7 @@ impl Staging {
             path,
             handle,
             directory_mode,
+            shared_sync,
         })
     }
 
@@ -78,12 +88,14 @@ impl Staging {
         let (mut kept, partial_record) = (HashMap::new(), FileName::partial_record());
         for directory in &directories {
             let path = self.path.join(directory);
-            let mut builder = DirBuilder::new();
-            builder
-                .recursive(true)
-                .mode(self.directory_mode)
-                .create(&path)
-                .doing("create", &path)?;
+            if path != self.path {
+                let mut builder = DirBuilder::new();
+                let made = builder
+                    .recursive(true)
+                    .mode(self.directory_mode)
+                    .create(&path);
+                made.doing("create", &path)?;
+            }
             for entry in fs::read_dir(&path).doing("list", &path)? {
                 let entry = entry.doing("list", &path)?;
                 let (path, name) = (entry.path(), directory.join(entry.file_name()));
@@ -142,7 +154,6 @@ impl Staging {
         let Sealing {
             meta, meta_mode, ..
         } = sealing;
-        self.remove(&FileName::partial_record())?;
         let mut own = vec![FileName::meta()];
         if let Some((record, mode)) = sealing.record {
             let name = FileName::record();
@@ -164,6 +175,9 @@ impl Staging {
     }
 
     fn sync(&self, meta: &Meta, own: &[FileName]) -> Result<(), WriteError> {
+        if let Some(shared) = &self.shared_sync {
+            return shared.sync().doing("sync", &self.path);
+        }
         if meta.files.len() > FEW_FILES && can_trust_syncfs(&self.handle) {
             return rustix::fs::syncfs(&self.handle).doing("sync", &self.path);
         }

@@ -1,9 +1,10 @@
 //! A snapgate gateway as a source.
 //!
-//! From the top: this file lists and opens snapshots, `reader` gets hashes and blocks, `endpoint`
-//! sends requests to one URL and reads its responses, `connection` is one socket, and `client` is
+//! From the top: this file lists and opens snapshots, `reader` gets hashes and blocks, `bundle` small
+//! snapshots whole, `endpoint` sends requests to one URL and reads its responses, `connection` is one socket, and `client` is
 //! what all of them share.
 
+mod bundle;
 mod client;
 mod compression;
 mod connection;
@@ -86,6 +87,14 @@ impl Source for GatewaySource {
             Some(&OpenRequest { store, index }),
         )?;
         hold(&self.0, response.json("the manifest")?)
+    }
+
+    fn bundle(
+        &self,
+        stores: &[StoreName],
+        take: &mut dyn FnMut(RemoteSnapshot),
+    ) -> Result<(), TransferError> {
+        bundle::download(&self.0, stores, take)
     }
 }
 
