@@ -332,6 +332,45 @@ paths:
         "500": { $ref: "#/components/responses/Unreadable" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
+  /bundle:
+    post:
+      operationId: getBundle
+      tags: [snapshots]
+      summary: Download the newest snapshots of many small stores
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [stores]
+              properties:
+                stores: { type: array, items: { $ref: "#/components/schemas/StoreName" } }
+      responses:
+        "200":
+          description: |
+            A frame for each store, in the order asked for. Numbers are big-endian.
+
+            | Bytes | Field |
+            |---|---|
+            | 4 | The description's length |
+            | 4 | The contents' length |
+            | the first | The description: a manifest without the reader's fields |
+            | the second | The contents: each listed file in order, and then the meta file |
+            | 32 | The BLAKE3 of the description and the contents |
+
+            Both lengths are 0 for a store that is left out: one that is missing or broken, or whose
+            snapshot has over 64 files or 128 KiB, or less while the gateway has many downloads.
+          content:
+            application/octet-stream: {}
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "408": { $ref: "#/components/responses/TooSlow" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
   /archive:
     get:
       operationId: getArchive

@@ -30,7 +30,7 @@ def test_systemd_finds_no_fault(check, tmp_path):
 
 
 def test_the_filter_stops_a_call_that_it_does_not_list():
-    assert subprocess.run([*CONFINED, "nice", "true"]).returncode == -signal.SIGSYS
+    assert subprocess.run([*CONFINED, "taskset", "1", "true"]).returncode == -signal.SIGSYS
 
 
 @pytest.mark.parametrize("tls", [False, True])

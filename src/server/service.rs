@@ -7,6 +7,10 @@ use rustls::ServerConfig;
 
 use crate::reader::Registry;
 
+/// Marks a response that moves a snapshot's bytes, and so yields to the node.
+#[derive(Clone)]
+pub struct Download;
+
 #[derive(Clone)]
 pub struct Service {
     pub router: Router,

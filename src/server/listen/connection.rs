@@ -35,8 +35,8 @@ use crate::{
     server::{
         access::{CLOSE, ClientCertificate, ConnectionInfo, Encryption, is_probe},
         error::Error,
+        service::Download,
     },
-    throttle::Share,
 };
 
 /// For a handshake, and for a request's headers. It is also how long an idle connection is kept.
@@ -145,8 +145,7 @@ impl AcceptedConnection {
             let (slot, backlog) = (self.slot.clone(), self.backlog.clone());
             let handover = &self.handover;
             response.map_ok(move |response| {
-                // Downloads are the responses that are paced.
-                if response.extensions().get::<Share>().is_some() {
+                if response.extensions().get::<Download>().is_some() {
                     handover.note_download();
                 }
                 // A body that knows its size was made in memory for this client alone.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::{
-    Extension,
     extract::State,
     response::{IntoResponse, Response},
 };
@@ -11,7 +10,7 @@ use http::header;
 
 use super::{
     conditional::OCTETS,
-    context::ReaderContext,
+    context::{ReaderContext, mark_download},
     extract::{Caller, JsonBody, Params},
 };
 use crate::{
@@ -33,8 +32,9 @@ pub async fn download(
     if !stores.is_empty() {
         tracing::info!(client = caller.address, stores = stores.len(), "bundle");
     }
-    // `ThrottleLayer` takes it from here.
-    let share = Extension(registry.throttle.share());
+    let share = registry.throttle.share();
     let body = body::bundle::frames(root, registry, stores);
-    Ok(([(header::CONTENT_TYPE, OCTETS)], share, body).into_response())
+    let mut response = ([(header::CONTENT_TYPE, OCTETS)], body).into_response();
+    mark_download(&mut response, share);
+    Ok(response)
 }

@@ -14,8 +14,9 @@ use crate::{
     digest::HashCache,
     disk::QueueError,
     reader::{Pin, Registry, Transfer},
-    server::error::Error,
+    server::{error::Error, service::Download},
     store::{Root, StoreError},
+    throttle::Share,
 };
 
 /// Up to here a request waits its turn, since plain curl would save a 429 as the file.
@@ -97,8 +98,13 @@ pub fn paced(
     }
     let mut response = respond(transfer);
     if response.status().is_success() {
-        // `ThrottleLayer` takes it from here.
-        response.extensions_mut().insert(share);
+        mark_download(&mut response, share);
     }
     Ok(response)
+}
+
+/// `ThrottleLayer` and the listener take it from here.
+pub fn mark_download(response: &mut Response, share: Share) {
+    response.extensions_mut().insert(share);
+    response.extensions_mut().insert(Download);
 }

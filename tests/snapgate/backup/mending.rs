@@ -79,7 +79,7 @@ fn a_damaged_file_is_not_carried_into_the_next_snapshot() {
 #[test]
 fn a_sound_snapshot_with_no_record_gets_one_and_is_not_otherwise_touched() {
     let site = Site::backed_up(&["a"]);
-    let record = fs::read(site.file(RECORD)).unwrap();
+    let record = record_of_contents(&site.file(RECORD));
     fs::remove_file(site.file(RECORD)).unwrap();
     let inode = || site.file("").metadata().unwrap().ino();
     let before = inode();
@@ -87,7 +87,7 @@ fn a_sound_snapshot_with_no_record_gets_one_and_is_not_otherwise_touched() {
     site.fetch(&[]).only("up_to_date");
 
     assert_eq!(inode(), before);
-    assert_eq!(fs::read(site.file(RECORD)).unwrap(), record);
+    assert_eq!(record_of_contents(&site.file(RECORD)), record);
     assert_sound(&site);
 }
 
@@ -140,7 +140,7 @@ fn another_members_snapshot_of_that_index_mends_a_backup_and_does_not_disturb_a_
 #[test]
 fn a_source_that_has_rotted_since_does_not_mend_the_backup() {
     let mut site = Site::backed_up(&["a"]);
-    flip(&site.file("data"), 0);
+    flip(&site.file("db/table"), 0);
     flip(&site.source.join("a/snapshot/snapshot_4/db/table"), 9);
     site.gateway = Gateway::serve(&site.source, &[]);
     let before = read_tree(&site.file(""));

@@ -108,6 +108,13 @@ fn state(index: u64) -> Snapshot {
     Snapshot::of_data(index, format!("state {index}")).file("db/table", seeded(1, 700 * KIB))
 }
 
+/// A snapshot's record, without the identities of the source's files.
+fn record_of_contents(path: &Path) -> Value {
+    let mut record = read_record(path);
+    forget_identities(&mut record["files"]);
+    record
+}
+
 fn in_term(term: u64, mut snapshot: Snapshot) -> Snapshot {
     snapshot.term = term;
     snapshot

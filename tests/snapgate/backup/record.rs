@@ -12,7 +12,7 @@ fn assert_records_the_true_hashes(snapshot: &Path) {
         let bytes = fs::read(snapshot.join(name)).unwrap();
         json!({ "size": bytes.len(), "blake3": blake3::hash(&bytes).to_string() })
     };
-    let mut record = read_record(&snapshot.join(RECORD));
+    let mut record = record_of_contents(&snapshot.join(RECORD));
     assert_eq!(record["meta"], describe(META));
     let files = record["files"].as_array_mut().unwrap();
     assert_eq!(files.len(), read_tree(snapshot).len() - 2);

@@ -15,7 +15,10 @@ fn a_copy_of_a_backup_has_the_same_record() {
 
     fetch(&gateway.url, &copy, &[]).installed();
 
-    assert!(read_tree(&copy.join("a")) == read_tree(&site.backup.join("a")));
+    assert_same_tree(&copy.join("a"), &site.backup.join("a"));
+    let [copied, original] = [&*copy, &site.backup]
+        .map(|top| record_of_contents(&top.join("a/snapshot/snapshot_4").join(RECORD)));
+    assert_eq!(copied, original);
     let reader = gateway.open();
     assert_eq!(reader.names(), ["data", "db/table"]);
     reader.file("GET", RECORD).send().expect(404);

@@ -26,6 +26,7 @@ fn text_form_is_what_jraft_prints() {
 fn json_is_the_manifest_without_the_readers_fields() {
     let gateway = Gateway::serve(&fixture("rich"), &[]);
     let mut manifest = gateway.open().manifest;
+    forget_identities(&mut manifest["files"]);
     for field in [
         "id",
         "uri",

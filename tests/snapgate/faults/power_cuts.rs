@@ -67,6 +67,10 @@ fn can_trace() -> bool {
 
 fn traced_fetch(transfer: &Transfer, flags: &[&str]) -> (Fetched, Vec<Traced>) {
     let gateway = Gateway::serve(&transfer.source, &[]);
+    traced(transfer.fetch(&gateway.url, &[]), flags)
+}
+
+fn traced(fetch: Fetch, flags: &[&str]) -> (Fetched, Vec<Traced>) {
     let scratch = Scratch::new();
     let trace = scratch.join("trace");
     let calls = format!("--trace={CHANGES},{OTHERS}");
@@ -78,7 +82,6 @@ fn traced_fetch(transfer: &Transfer, flags: &[&str]) -> (Fetched, Vec<Traced>) {
         "-o",
         trace.to_str().unwrap(),
     ];
-    let fetch = transfer.fetch(&gateway.url, &[]);
     let fetched = Fetch(launched(&[&strace, flags].concat(), &fetch.0)).run();
     (fetched, parse(&fs::read_to_string(trace).unwrap()))
 }
@@ -194,5 +197,53 @@ fn a_failed_write_sync_or_rename_publishes_nothing() {
             transfer.assert_sound();
             transfer.assert_recovers(&Gateway::serve(&transfer.source, &[]).url);
         }
+    }
+}
+
+const SMALL_STORES: usize = 40;
+
+fn fetch_small_stores(dest: &Path, flags: &[&str]) -> (Fetched, Vec<Traced>) {
+    let source = Scratch::new();
+    for number in 0..SMALL_STORES {
+        Snapshot::of_data(4, "x").publish(&source.join(format!("g{number}/snapshot")));
+    }
+    let gateway = Gateway::serve(&source, &[]);
+    traced(Fetch::new(&[&gateway.url], dest, &[]), flags)
+}
+
+#[test]
+fn small_stores_share_syncs_that_begin_after_their_writes_and_after_their_renames() {
+    if can_trace() {
+        let (fetched, calls) = fetch_small_stores(&Scratch::new(), &[]);
+        fetched.stores(0);
+        let is_synced = |after, before| {
+            let mut syncs = calls.iter().filter(|call| call.name() == "syncfs");
+            syncs.any(|call| after < call.began && call.ended < before)
+        };
+        for number in 0..SMALL_STORES {
+            let staging = format!("/g{number}/snapshot/{STAGING}");
+            let own = || calls.iter().filter(|call| call.text.contains(&staging));
+            let rename = own()
+                .find(|call| call.name().starts_with("rename"))
+                .unwrap();
+            let written = own().rfind(|call| call.changes()).unwrap();
+            assert!(is_synced(written.ended, rename.began), "{staging}");
+            assert!(is_synced(rename.ended, usize::MAX), "{staging}");
+            assert!(!own().any(|call| call.name() == "fsync"));
+        }
+    }
+}
+
+#[test]
+fn a_shared_sync_that_fails_publishes_none_of_its_stores() {
+    if can_trace() {
+        let dest = Scratch::new();
+        let (fetched, _) = fetch_small_stores(&dest, &["--inject=syncfs:error=EIO:when=1"]);
+        fetched.failed("Input/output error");
+        assert!(
+            read_tree(&dest)
+                .keys()
+                .all(|name| name.ends_with(INVENTORY))
+        );
     }
 }

@@ -1,18 +1,23 @@
 //! `snapgate fetch` over a sound network and, in `network`, over one that misbehaves.
 
 mod bad_input;
+mod bundles;
 mod copying;
 mod flags;
 mod follow;
 mod groups;
+mod holes;
+mod identity;
 mod incremental;
 mod network;
 mod nodes;
 mod ports;
+mod priority;
 mod progress;
 mod refusals;
 mod resume;
 mod seeding;
+mod shifted;
 mod trees;
 
 use std::collections::BTreeMap;
@@ -58,10 +63,17 @@ impl Pair {
     /// Installs through a proxy, so that the counts are not only fetch's word.
     #[track_caller]
     fn install_counted(&self) -> Installed {
-        let proxy = Proxy::to(&self.gateway.url);
-        let installed = fetch(&proxy.url, &self.dest, &[]).installed();
+        let (installed, proxy) = self.install_through(|_| ());
         installed.assert_agrees_with(&proxy);
         installed
+    }
+
+    /// Installs through a proxy that has first been given to `prepare`.
+    #[track_caller]
+    fn install_through(&self, prepare: impl FnOnce(&Proxy)) -> (Installed, Proxy) {
+        let proxy = Proxy::to(&self.gateway.url);
+        prepare(&proxy);
+        (fetch(&proxy.url, &self.dest, &[]).installed(), proxy)
     }
 
     fn spawn(&self, flags: &[&str]) -> Process {

@@ -121,7 +121,8 @@ fn the_store_never_shows_a_name_that_a_starting_node_would_trip_on() {
     let mut process = pair.spawn(&[]);
 
     while process.exit_status().is_none() {
-        for name in entries(&pair.dest).iter().filter(|name| *name != STAGING) {
+        let is_ours = |name: &String| name == STAGING || name.starts_with(INVENTORY);
+        for name in entries(&pair.dest).iter().filter(|name| !is_ours(name)) {
             assert_eq!(name, "snapshot_4");
             assert_same_tree(&pair.dest.join(name), &pair.source.join(name));
         }

@@ -72,3 +72,10 @@ pub fn read_tree(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     }
     files
 }
+
+/// Takes from a manifest's or a record's files what differs between two copies of them.
+pub fn forget_identities(files: &mut serde_json::Value) {
+    for file in files.as_array_mut().unwrap() {
+        file.as_object_mut().unwrap().remove("identity");
+    }
+}

@@ -15,7 +15,8 @@ mod wait;
 
 pub use client::{Answer, Call};
 pub use data::{
-    INVENTORY, KIB, MIB, RECORD, assert_same_bytes, assert_same_tree, fixture, read_tree, seeded,
+    INVENTORY, KIB, MIB, RECORD, assert_same_bytes, assert_same_tree, fixture, forget_identities,
+    read_tree, seeded,
 };
 pub use fetch::{Fetch, Fetched, Installed, STAGING, assert_holds, entries, fetch};
 pub use gateway::{Gateway, Reader};

@@ -98,11 +98,33 @@ fn block_hashes_are_blake3_subtree_values() {
 }
 
 #[test]
+fn a_blocks_sum_is_the_polynomial_of_its_first_kibibyte() {
+    let data = seeded(1, 32 * KIB + 7);
+    let (_store, gateway) = Gateway::with(&Snapshot::of_data(4, &data), &[]);
+    let add = |sum: u64, &byte: &u8| {
+        sum.wrapping_add(byte.into())
+            .wrapping_mul(0x9e3779b97f4a7c15)
+    };
+    let sum = |block: &[u8]| block.iter().take(KIB).fold(0, add).to_be_bytes();
+
+    let request = gateway.open().call("POST", "/sums");
+    let answer = request
+        .body(ranges(0, 0, data.len(), 16 * KIB))
+        .send()
+        .expect(200);
+
+    assert_eq!(
+        answer.body,
+        Vec::from_iter(data.chunks(16 * KIB).flat_map(sum))
+    );
+}
+
+#[test]
 fn bad_ranges_are_refused_before_any_byte_is_sent() {
     let (_store, gateway) = Gateway::with(&Snapshot::of_data(4, seeded(1, MIB)), &[]);
     let reader = gateway.open();
     let block = 16 * KIB;
-    for route in ["/hashes", "/blocks"] {
+    for route in ["/hashes", "/sums", "/blocks"] {
         for body in [
             json!({}),
             json!({"ranges": [], "zsdt": 1}),

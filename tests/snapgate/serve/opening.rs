@@ -21,7 +21,8 @@ fn opening_answers_with_the_manifest_and_its_location() {
 
     let answer = gateway.call("POST", "/readers").body("").send().expect(201);
 
-    let manifest = answer.json();
+    let mut manifest = answer.json();
+    forget_identities(&mut manifest["files"]);
     let id = manifest["id"].as_str().unwrap();
     assert_eq!(hex::decode(id).unwrap().len(), 16);
     let expected = json!({

@@ -54,7 +54,7 @@ fn unpinned_file_that_is_changed_replaced_or_deleted_is_stale_and_the_largest_ar
     rotate(&store, &Snapshot::of_data(5, "new"));
     assert!(refusal("db/4").contains("deleted"));
     let first = json!({"ranges": [{"file": 3, "offset": 0, "count": 4, "block": 16384}]});
-    for route in ["/hashes", "/blocks"] {
+    for route in ["/hashes", "/sums", "/blocks"] {
         let answer = reader.call("POST", route).body(&first).send();
         answer.problem(409, "ESTALE");
     }

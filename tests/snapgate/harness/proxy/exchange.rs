@@ -14,6 +14,8 @@ pub enum Route {
     Open,
     Meta,
     Hashes,
+    Sums,
+    Bundle,
     Blocks,
     KeepAlive,
     Release,
@@ -28,6 +30,8 @@ impl Route {
             ("POST", "readers") => Self::Open,
             ("GET", META) => Self::Meta,
             ("POST", "hashes") => Self::Hashes,
+            ("POST", "sums") => Self::Sums,
+            ("POST", "bundle") => Self::Bundle,
             ("POST", "blocks") => Self::Blocks,
             ("HEAD", "meta") => Self::KeepAlive,
             ("DELETE", _) => Self::Release,
@@ -48,6 +52,15 @@ pub struct Request {
 }
 
 impl Request {
+    /// The bytes of the ranges that it names.
+    pub fn bytes_asked(&self) -> usize {
+        let body: serde_json::Value = serde_json::from_slice(&self.body).unwrap();
+        let ranges = body["ranges"].as_array().unwrap().iter();
+        ranges
+            .map(|it| it["count"].as_u64().unwrap() as usize)
+            .sum()
+    }
+
     pub(super) fn read(client: &mut impl BufRead) -> io::Result<Self> {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {

@@ -104,6 +104,11 @@ impl Proxy {
     }
 
     /// The requests for `route` so far, oldest first.
+    pub fn bytes_hashed(&self) -> usize {
+        let requests = self.requests(Route::Hashes);
+        requests.iter().map(Request::bytes_asked).sum()
+    }
+
     pub fn requests(&self, route: Route) -> Vec<Request> {
         let state = self.link.state.lock();
         let wanted = state.seen.iter().filter(|request| request.route == route);
