@@ -12,8 +12,11 @@ use crate::harness::*;
 /// Too much for a test to get through block by block.
 const HUGE: u64 = 1 << 40;
 
+/// Bytes, and their offset.
+type Data = (u64, &'static [u8]);
+
 /// Makes `path` a file of `size` bytes that has only these data.
-fn write_sparse(path: &Path, size: u64, data: &[(u64, &[u8])]) {
+fn write_sparse(path: &Path, size: u64, data: &[Data]) {
     let file = File::create(path).unwrap();
     file.set_len(size).unwrap();
     for (offset, bytes) in data {
@@ -22,7 +25,7 @@ fn write_sparse(path: &Path, size: u64, data: &[(u64, &[u8])]) {
 }
 
 #[track_caller]
-fn assert_huge(path: &Path, data: &[(u64, &[u8])]) {
+fn assert_huge(path: &Path, data: &[Data]) {
     let file = File::open(path).unwrap();
     let stat = file.metadata().unwrap();
     assert_eq!(stat.len(), HUGE);
@@ -38,7 +41,7 @@ fn assert_huge(path: &Path, data: &[(u64, &[u8])]) {
 fn a_terabyte_of_holes_is_fetched_followed_verified_and_restored() {
     let pair = Pair::new(&Snapshot::of_data(3, "first"));
     let (early, late) = (HUGE / 3, HUGE - 5);
-    let steps: [(u64, [(u64, &[u8]); 2]); 3] = [
+    let steps: [(u64, [Data; 2]); 3] = [
         (4, [(early, b"early"), (late, b"late")]),
         (5, [(early, b"early"), (late, b"late")]),
         (6, [(early, b""), (HUGE / 2, b"middle")]),
