@@ -346,7 +346,7 @@ paths:
               additionalProperties: false
               required: [stores]
               properties:
-                stores: { type: array, items: { $ref: "#/components/schemas/StoreName" } }
+                stores: { type: array, maxItems: 64, items: { $ref: "#/components/schemas/StoreName" } }
       responses:
         "200":
           description: |
@@ -765,8 +765,10 @@ components:
           type: string
           pattern: "^[0-9a-f]{32}$"
           description: |
-            Names this version of the file, also after a restart and in a later snapshot that links it.
-            Left out if it was written a moment ago, or its filesystem keeps times in whole seconds.
+            Names this version of the file, also after a restart, and in a later snapshot if it has several
+            links all the while.
+            Left out if it was written a moment ago, if its filesystem keeps times in whole seconds,
+            and in a snapshot of over 100,000 files or 16 MiB of meta.
         holes:
           type: array
           description: Long ranges that hold only zeros, in order. A sparse file may have others.

@@ -1,6 +1,6 @@
 //! Letting the node beside us have the CPU and the disk first.
 //!
-//! Only threads that move bytes are lowered. Probes, leases and signals are served by others, which
+//! Only threads that move bytes are lowered. Probes and signals are served by others, which
 //! a busy node cannot starve.
 //!
 //! Beside a node that leaves no core idle, such a thread waits seconds for each turn, and the copy
@@ -20,6 +20,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rustix::process::{getpriority_process, setpriority_process};
 
 /// A thread is starved if it has waited this long for a core, and this many times as long as it has
 /// run. Our own threads make one another wait a few times as long; a busy loop, over 300 times.
@@ -92,22 +93,26 @@ impl Level {
         Self::Idle
     }
 
-    /// Gives it to the calling thread. Where a sandbox forbids that, the copy is just less polite.
+    /// Lowers the calling thread to it, and never raises one. Where a sandbox forbids that,
+    /// the copy is just less polite.
     #[allow(
         unsafe_code,
-        reason = "rustix lacks both calls, and musl's sched_setscheduler always fails"
+        reason = "rustix lacks these calls, and musl's sched_setscheduler always fails"
     )]
     pub fn enter(self) {
         const IOPRIO_WHO_PROCESS: libc::c_int = 1;
         /// The lowest level of the best-effort class. In the idle class a read can wait ten seconds for
         /// a busy disk, and a write can hold up the journal commit that the node's fsync waits for.
-        const LAST_OF_BEST_EFFORT: libc::c_int = 2 << 13 | 7;
+        const LAST_OF_BEST_EFFORT: libc::c_long = 2 << 13 | 7;
         let sched_param: libc::c_int = 0;
         LEVEL.set(self);
         LAST_LOOK.set(Usage::at_start());
         match self {
             Self::Normal => return,
-            Self::Low => drop(rustix::process::setpriority_process(None, LOW_NICE)),
+            Self::Low => {
+                let nice = getpriority_process(None).unwrap_or(0).max(LOW_NICE);
+                let _ = setpriority_process(None, nice);
+            }
             // SAFETY: the kernel reads its `struct sched_param`, one int, which outlives the call.
             Self::Idle => unsafe {
                 libc::syscall(
@@ -118,15 +123,18 @@ impl Level {
                 );
             },
         }
-        // SAFETY: it takes no pointer.
+        // SAFETY: neither takes a pointer.
         unsafe {
-            libc::syscall(
-                libc::SYS_ioprio_set,
-                IOPRIO_WHO_PROCESS,
-                0,
-                LAST_OF_BEST_EFFORT,
-            )
-        };
+            // A higher number is a lower priority.
+            if libc::syscall(libc::SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0) < LAST_OF_BEST_EFFORT {
+                libc::syscall(
+                    libc::SYS_ioprio_set,
+                    IOPRIO_WHO_PROCESS,
+                    0,
+                    LAST_OF_BEST_EFFORT,
+                );
+            }
+        }
     }
 }
 

@@ -11,6 +11,8 @@ use crate::format::StoreName;
 pub const MAX_BUNDLED_BYTES: u64 = 128 << 10;
 /// Or if it lists more files than this.
 pub const MAX_BUNDLED_FILES: usize = 64;
+/// In one request. The gateway holds their names for as long as the client takes to read.
+pub const MAX_BUNDLED_STORES: usize = 64;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -9,7 +9,9 @@ mod manifest;
 mod problem;
 
 pub use blocks::{BlockRange, BlocksRequest, Encoding, FrameHeader, MAX_ZSTD_LEVEL};
-pub use bundle::{BundleHeader, BundleRequest, MAX_BUNDLED_BYTES, MAX_BUNDLED_FILES};
+pub use bundle::{
+    BundleHeader, BundleRequest, MAX_BUNDLED_BYTES, MAX_BUNDLED_FILES, MAX_BUNDLED_STORES,
+};
 pub use manifest::{Description, Entry, FileEntry, Listing, Manifest, ReaderTerms};
 pub use problem::{Code, ProblemDetails, Reason};
 use serde::{Deserialize, Serialize};

@@ -160,15 +160,16 @@ impl Node {
 
     /// Its entries or, if they cannot all be read, some of them and the usual ones.
     fn names_in(group: &Path) -> BTreeSet<String> {
-        let name =
-            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
-        let listed = fs::read_dir(group).and_then(|it| it.take(MAX_ENTRIES).map(name).collect());
-        let mut names: BTreeSet<_> = match listed {
-            Ok(names) if BTreeSet::len(&names) < MAX_ENTRIES => return names,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return BTreeSet::new(),
-            some => some.unwrap_or_default(),
+        let entries: Vec<_> = match fs::read_dir(group) {
+            Ok(entries) => entries.take(MAX_ENTRIES).collect(),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(cause) => vec![Err(cause)],
         };
-        names.extend(USUAL_NAMES.map(String::from));
+        let name = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        let mut names: BTreeSet<_> = entries.iter().flatten().map(name).collect();
+        if entries.len() == MAX_ENTRIES || entries.iter().any(Result::is_err) {
+            names.extend(USUAL_NAMES.map(String::from));
+        }
         names
     }
 

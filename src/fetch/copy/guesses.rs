@@ -10,7 +10,8 @@ use std::{
 use super::{
     attempt::Attempt,
     basis::{Basis, Match, Matches},
-    place::Place,
+    namesakes,
+    place::{Anchors, Place},
     search::{Budget, Found, OldFile, Search},
     strays::Strays,
     writer::Target,
@@ -31,8 +32,7 @@ pub struct Guesses<'a> {
     pub budget: Budget,
     /// The bytes from one anchor to the next.
     pitch: u64,
-    /// As [`Found`] has them.
-    anchors: HashMap<usize, Vec<Option<Place<'a>>>>,
+    anchors: Anchors<'a>,
     strays: Strays<'a>,
 }
 
@@ -57,8 +57,10 @@ impl<'a> Guesses<'a> {
         if !old_files.is_empty() {
             found = Search::new(attempt, &changed, pitch, &budget)?.run(basis, &old_files)?;
         }
+        let strays = Strays::find(attempt, basis, pitch, &found.anchors, &found.at_breaks)?;
+        namesakes::look_again(attempt, basis, matches, pitch, &mut found.anchors)?;
         Ok(Self {
-            strays: Strays::find(attempt, basis, pitch, &found.anchors, &found.at_breaks)?,
+            strays,
             anchors: found.anchors,
             basis,
             budget,

@@ -13,6 +13,7 @@ mod digests;
 mod fill;
 mod guesses;
 mod mirror;
+mod namesakes;
 mod partial_record;
 mod place;
 mod plan;

@@ -1,6 +1,6 @@
 //! Where bytes of the source's file may lie in the basis.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use crate::{digest::BlockSize, format::FileName};
 
@@ -37,3 +37,6 @@ impl<'a> Place<'a> {
         [Self::new(name, 0, 0), Self::new(name, old_size, new_size)]
     }
 }
+
+/// Where each anchor was found, by the position of its file. A small or a sparse one has none.
+pub type Anchors<'a> = HashMap<usize, Vec<Option<Place<'a>>>>;

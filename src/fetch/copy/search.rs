@@ -17,7 +17,12 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{attempt::Attempt, basis::Basis, place::Place, strays::breaks};
+use super::{
+    attempt::Attempt,
+    basis::Basis,
+    place::{Anchors, Place},
+    strays::breaks,
+};
 use crate::{
     digest::{Block, BlockSize, SUM_WINDOW, Sum, SumTable, sum_at},
     disk::sparse,
@@ -70,8 +75,7 @@ pub struct OldFile<'a> {
 
 #[derive(Default)]
 pub struct Found<'a> {
-    /// Where each anchor lies, by the position of its file. A small or a sparse one has none.
-    pub anchors: HashMap<usize, Vec<Option<Place<'a>>>>,
+    pub anchors: Anchors<'a>,
     /// The windows in which [strays](super::strays) may lie.
     pub at_breaks: Vec<(&'a FileName, Range<u64>)>,
 }

@@ -7,7 +7,11 @@ use std::{collections::HashMap, ops::Range};
 
 use parking_lot::Mutex;
 
-use super::{attempt::Attempt, basis::Basis, place::Place};
+use super::{
+    attempt::Attempt,
+    basis::Basis,
+    place::{Anchors, Place},
+};
 use crate::{
     digest::{Block, BlockSize, SUM_WINDOW, SumTable},
     fetch::error::TransferError,
@@ -29,7 +33,7 @@ impl<'a> Strays<'a> {
         attempt: Attempt<'_>,
         basis: &Basis<'_>,
         pitch: u64,
-        anchors: &HashMap<usize, Vec<Option<Place<'a>>>>,
+        anchors: &Anchors<'a>,
         windows: &[(&'a FileName, Range<u64>)],
     ) -> Result<Self, TransferError> {
         if windows.is_empty() {

@@ -58,7 +58,8 @@ impl Workers {
         priority::run_workers(threads, |_| step)
     }
 
-    pub(super) fn in_turn(
+    /// Does `work` as one of the `--connections`.
+    pub fn in_turn(
         &self,
         work: impl FnOnce() -> Result<(), TransferError>,
     ) -> Result<(), TransferError> {

@@ -11,15 +11,17 @@ use parking_lot::Mutex;
 
 use super::offers::Offer;
 use crate::{
-    api::MAX_BUNDLED_BYTES,
-    fetch::source::{RemoteSnapshot, Source},
+    api::{MAX_BUNDLED_BYTES, MAX_BUNDLED_STORES},
+    fetch::{
+        copy::Workers,
+        source::{RemoteSnapshot, Source},
+    },
     format::StoreName,
 };
 
 /// Fewer small stores than this are over soon enough one by one.
 const WORTH_BATCHES: usize = 16;
-/// A batch is held in memory until its stores are written. Their names must fit in one request.
-const MAX_STORES: usize = 64;
+/// A batch is held in memory until its stores are written.
 const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Batch {
@@ -50,10 +52,13 @@ impl Batch {
             let mut rest = &small[..];
             while !rest.is_empty() {
                 let mut bytes = 0;
-                let fitting = rest.iter().take(MAX_STORES).take_while(|(.., size)| {
-                    bytes += size;
-                    bytes <= MAX_BYTES
-                });
+                let fitting = rest
+                    .iter()
+                    .take(MAX_BUNDLED_STORES)
+                    .take_while(|(.., size)| {
+                        bytes += size;
+                        bytes <= MAX_BYTES
+                    });
                 let members;
                 (members, rest) = rest.split_at(fitting.count());
                 let batch = Arc::new(Self {
@@ -73,16 +78,17 @@ impl Batch {
     }
 
     /// The newest snapshot of the offer's store, if it has come. It is given only once.
-    pub fn take(&self, offer: &Offer) -> Option<RemoteSnapshot> {
+    pub fn take(&self, offer: &Offer, workers: &Workers) -> Option<RemoteSnapshot> {
         if !Arc::ptr_eq(&self.source, &offer.source) {
             return None;
         }
         let arrived = self.arrived.get_or_init(|| {
             let mut arrived = HashMap::new();
-            // Each store that is left will meet the failure again, under the retry policy.
-            let _ = self.source.bundle(&self.stores, &mut |snapshot| {
+            let mut take = |snapshot: RemoteSnapshot| {
                 arrived.insert(snapshot.description.store.clone(), snapshot);
-            });
+            };
+            // Each store that is left will meet the failure again, under the retry policy.
+            let _ = workers.in_turn(|| self.source.bundle(&self.stores, &mut take));
             Mutex::new(arrived)
         });
         arrived.lock().remove(&offer.snapshot.store)

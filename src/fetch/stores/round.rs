@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, thread};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::{
     batch::Batch,
@@ -33,7 +34,7 @@ use crate::{
 
 /// Enough to hide one store's syncs behind another's copy. Each holds a reader on a gateway.
 const STORES_AT_ONCE: usize = 4;
-/// These hold no reader, and mostly wait for a shared sync. The more wait, the fewer syncs it takes.
+/// These come in bundles, and mostly wait for a shared sync. The more wait, the fewer syncs it takes.
 const SMALL_STORES_AT_ONCE: usize = 64;
 /// Twice what one of them has open, which leaves room for the rest of the fetch.
 const DESCRIPTORS_PER_STORE: u64 = 16;
@@ -233,6 +234,7 @@ impl Fetch {
             hosts: Hosts::default(),
             books,
             checks: &self.checks,
+            readers: Semaphore::new(STORES_AT_ONCE),
             sync: None,
         };
         let outcomes = Mutex::new(BTreeMap::new());

@@ -9,6 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::{
     books::Books,
@@ -39,6 +40,8 @@ pub struct Shared<'a> {
     pub hosts: Hosts,
     pub books: &'a Books<'a>,
     pub checks: &'a Checks,
+    /// A permit for each store that may hold a reader.
+    pub readers: Semaphore,
     /// While many stores are written at once.
     pub sync: Option<Arc<SharedSync>>,
 }

@@ -205,7 +205,13 @@ impl Update<'_> {
         let mut last_step = None;
         loop {
             retry.begin_attempt(last_step, self.offers.count() - 1);
-            let opened = self.open(least, holdings, &retry);
+            let (shared, batch) = (self.target.shared, self.batch.take());
+            let bundled = batch.and_then(|it| it.take(self.offers.first(), shared.workers));
+            let _turn = match bundled {
+                Some(_) => None,
+                None => Some(shared.context.block_on(shared.readers.acquire())?),
+            };
+            let opened = self.open(bundled, least, holdings, &retry);
             let (error, next) = match opened.and_then(|it| self.attempt(it, holdings, &retry)) {
                 Err(FetchError::Transfer(error @ TransferError::Source { next, .. })) => {
                     // With no step, it was found in what the source sent, and would be again.
@@ -222,9 +228,10 @@ impl Update<'_> {
         }
     }
 
-    /// Opens the first offer's newest snapshot, whose index must be `least` or more.
+    /// Opens the first offer's newest snapshot, unless that has come `bundled`. Its index must be `least` or more.
     fn open(
         &self,
+        mut bundled: Option<RemoteSnapshot>,
         least: u64,
         holdings: &Holdings,
         retry: &Retry,
@@ -232,11 +239,7 @@ impl Update<'_> {
         let Shared { options, hosts, .. } = self.shared();
         let (locked, Offer { source, snapshot }) = (&self.locked, self.offers.first());
         let mut remote = retry.request(|| {
-            let remote = match self
-                .batch
-                .as_ref()
-                .and_then(|it| it.take(self.offers.first()))
-            {
+            let remote = match bundled.take() {
                 Some(bundled) => bundled,
                 None => source.open(&snapshot.store, options.index)?,
             };

@@ -12,13 +12,10 @@ use super::{json, pieces::from_stream};
 use crate::{
     api::{BundleHeader, Description, MAX_BUNDLED_BYTES, MAX_BUNDLED_FILES},
     disk::{PieceHolder, Stat},
-    format::StoreName,
+    format::{FileName, StoreName},
     reader::Registry,
     store::Root,
 };
-
-/// A job of the disk queue reads at most this many, so that it holds no thread for long.
-const STORES_PER_JOB: usize = 32;
 
 pub fn frames(root: Arc<Root>, registry: Arc<Registry>, stores: Vec<StoreName>) -> Body {
     let mut stores = stores.into_iter();
@@ -28,7 +25,7 @@ pub fn frames(root: Arc<Root>, registry: Arc<Registry>, stores: Vec<StoreName>) 
             let (root, totals) = (root.clone(), registry.totals.clone());
             let read = move || {
                 let (mut piece, room) = (Vec::new(), PieceHolder::piece_size());
-                for store in stores.by_ref().take(STORES_PER_JOB) {
+                for store in stores.by_ref() {
                     let most = MAX_BUNDLED_BYTES.min(room as u64);
                     let snapshot = read_newest(&root, &store, most);
                     let size = snapshot.as_ref().and_then(|it| it.0.size);
@@ -66,7 +63,10 @@ fn push_frame(piece: &mut Vec<u8>, snapshot: Option<(Description, Vec<u8>)>) {
 /// With its files and then its meta file, if those have at `most` so many bytes. Blocks.
 fn read_newest(root: &Root, store: &StoreName, most: u64) -> Option<(Description, Vec<u8>)> {
     let store = root.store(store).ok()?;
-    let snapshot = store.open(&store.directories().ok()?.pop()?).ok()?;
+    let newest = store.directories().ok()?.pop()?;
+    // A large meta file is not even parsed.
+    most.checked_sub(store.stat_file(&newest, &FileName::meta()).ok()?.size())?;
+    let snapshot = store.open(&newest).ok()?;
     let mut room = most.checked_sub(snapshot.meta.framed.len() as u64)?;
     if snapshot.meta.files.len() > MAX_BUNDLED_FILES {
         return None;

@@ -21,6 +21,9 @@ use crate::{
 
 /// A file table grows in chunks of this size, so that it is never copied to make room.
 const CHUNK: usize = 64 << 10;
+/// With more files, or a longer meta file, identities could take a manifest past its limit of 64 MiB.
+const IDENTIFIED_FILES: usize = 100_000;
+const IDENTIFIED_META: usize = 16 << 20;
 
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the wire types serialize")
@@ -52,6 +55,8 @@ impl ManifestStart {
     fn make(pin: &Pin) -> Self {
         let (mut start, summary) = (Self::default(), &pin.summary);
         let mut holes_left = MAX_LONG_HOLES;
+        let has_room =
+            summary.stats.len() <= IDENTIFIED_FILES && summary.meta.framed.len() <= IDENTIFIED_META;
         let mut chunk = to_vec(&Description::without_files(summary));
         // The object's closing brace gives way to more fields.
         chunk.pop();
@@ -64,7 +69,7 @@ impl ManifestStart {
             holes.truncate(holes_left);
             holes_left -= holes.len();
             let entry = FileEntry {
-                identity: IdentityHash::of(&summary.stats[position]),
+                identity: IdentityHash::of(&summary.stats[position]).filter(|_| has_room),
                 holes: holes.into(),
                 ..FileEntry::of(summary, position)
             };

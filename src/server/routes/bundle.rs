@@ -14,7 +14,7 @@ use super::{
     extract::{Caller, JsonBody, Params},
 };
 use crate::{
-    api::BundleRequest,
+    api::{BundleRequest, MAX_BUNDLED_STORES},
     server::{body, error::Error},
     store::StoreError,
 };
@@ -25,6 +25,10 @@ pub async fn download(
     caller: Caller,
     JsonBody(BundleRequest { stores }): JsonBody<BundleRequest>,
 ) -> Result<Response, Error> {
+    if stores.len() > MAX_BUNDLED_STORES {
+        let detail = format!("a bundle has at most {MAX_BUNDLED_STORES} stores");
+        return Err(Error::bad_request(detail));
+    }
     let root = context.root.clone().ok_or(StoreError::NothingYet)?;
     let registry = context.registry.clone();
     // It is refused where a new reader would be: while the queue is full, or the gateway drains.

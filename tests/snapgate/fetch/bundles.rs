@@ -56,6 +56,16 @@ fn stores_that_no_bundle_brings_whole_are_copied_one_by_one() {
 }
 
 #[test]
+fn stores_that_are_left_out_take_turns_at_the_readers() {
+    let (source, dest) = (tree(4), Scratch::new());
+    let gateway = Gateway::serve(&source, &["--max-readers=5"]);
+    let proxy = Proxy::to(&gateway.url);
+    proxy.always(Route::Bundle, Fault::CutAt(100));
+    fetch(&proxy.url, &dest, &[]).stores(0);
+    assert_eq!(proxy.requests(Route::Open).len(), STORES);
+}
+
+#[test]
 fn a_later_round_downloads_only_the_stores_that_have_moved_on_and_prunes_them() {
     let (old, new, dest) = (tree(4), tree(5), Scratch::new());
     fetch(&Gateway::serve(&old, &[]).url, &dest, &[]).stores(0);
@@ -95,7 +105,7 @@ fn a_bundle_of_a_backup_does_not_pass_on_its_damage() {
 }
 
 #[test]
-fn a_bundle_leaves_out_what_it_cannot_read_and_refuses_names_outside_the_root() {
+fn a_bundle_leaves_out_what_it_cannot_read_and_refuses_a_bad_list() {
     let source = tree(4);
     fs::remove_file(source.join("0/snapshot/snapshot_4/data")).unwrap();
     let gateway = Gateway::serve(&source, &[]);
@@ -110,4 +120,10 @@ fn a_bundle_leaves_out_what_it_cannot_read_and_refuses_names_outside_the_root() 
         assert_eq!(ask(store).expect(200).body, left_out);
     }
     ask("../elsewhere").problem(400, "EREQUEST");
+    let too_many = json!({ "stores": vec!["1/snapshot"; 65] });
+    gateway
+        .call("POST", "/bundle")
+        .body(too_many)
+        .send()
+        .problem(400, "EREQUEST");
 }

@@ -53,6 +53,17 @@ fn normal_priority_lowers_no_thread() {
 }
 
 #[test]
+fn an_io_class_that_the_operator_has_lowered_stays_so() {
+    let mut pair = Pair::new(&large(4));
+    let serve = Gateway::command(&pair.source, &[]);
+    pair.gateway = Gateway::start(&mut launched(&["ionice", "--class=idle"], &serve));
+    pair.gateway.open().read("data");
+    let pid = pair.gateway.process.pid().as_raw_nonzero();
+    let script = format!("cd /proc/{pid}/task; for id in *; do ionice -p $id || :; done | sort -u");
+    assert_eq!(run(&mut bash(&script, &pair.source)).stdout, "idle\n");
+}
+
+#[test]
 fn a_sandbox_that_forbids_lowering_stops_no_copy() {
     let calls = "sched_setscheduler,setpriority,ioprio_set";
     let flags = [

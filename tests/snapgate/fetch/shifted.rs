@@ -84,6 +84,16 @@ fn data_that_repeats_itself_is_still_compared_in_place() {
 }
 
 #[test]
+fn a_header_that_changes_in_every_span_costs_only_its_slice() {
+    for size in [500 * KIB, 5 * MIB] {
+        let old = seeded(1, size);
+        let mut new = old.clone();
+        new.chunks_mut(256 * KIB).for_each(|span| span[8] ^= 1);
+        assert_downloads_at_most(&old, &new, size.div_ceil(256 * KIB) * 16 * KIB);
+    }
+}
+
+#[test]
 fn a_file_that_shares_nothing_is_not_hashed_before_it_is_downloaded() {
     let (old, new) = (seeded(1, 4 * MIB), seeded(2, 4 * MIB + 1));
     let pair = Pair::upgrading(&Snapshot::of_data(4, old), &Snapshot::of_data(5, new));
