@@ -83,6 +83,14 @@ impl<'a> Guesses<'a> {
         places
     }
 
+    /// Near an anchor that was found, it always is. A file with no anchors may share nothing.
+    pub fn is_worth_a_search(&self, slice: Block) -> bool {
+        match self.neighbours(slice) {
+            Some(places) => places != [None, None],
+            None => self.budget.allows(),
+        }
+    }
+
     /// Whether the span's start and its end lie at different places.
     pub fn change_within(&self, span: Block) -> bool {
         self.pitch == BlockSize::Span.bytes()

@@ -213,14 +213,14 @@ impl<'a> Reuse<'a> {
         output: &mut Output<'a>,
     ) -> Result<Vec<Block>, TransferError> {
         let blocks = |slices: &[Wanted]| Vec::from_iter(slices.iter().map(|(block, _)| *block));
-        let Some(guesses) = self.plan.guesses.as_ref().filter(|it| it.budget.allows()) else {
+        let Some(guesses) = &self.plan.guesses else {
             return Ok(blocks(&slices));
         };
         // A run ends with its span, since the next may have other guesses.
         let span = |slice: Block| slice.offset() / BlockSize::Span.bytes();
         let (long, short): (Vec<_>, Vec<_>) = slices
             .chunk_by(|a, b| BlockRange::joins(&a.0, &b.0) && span(a.0) == span(b.0))
-            .partition(|run| run.len() >= WORTH_SEARCHING && !self.places(run[0].0).is_empty());
+            .partition(|run| run.len() >= WORTH_SEARCHING && guesses.is_worth_a_search(run[0].0));
         let Some(sums) = self.plan.attempt.sums(&blocks(&long.concat()))? else {
             return Ok(blocks(&slices));
         };
@@ -246,7 +246,7 @@ impl<'a> Reuse<'a> {
         let whole = left[0].offset()..left[run.len() - 1].range().end;
         let mut searched = 0;
         for (name, mut offsets) in neighbourhoods(self.places(left[0]), whole) {
-            if !guesses.budget.allows() {
+            if !guesses.is_worth_a_search(run[0].0) {
                 break;
             }
             searched += offsets.end - offsets.start;

@@ -168,7 +168,12 @@ impl<'s, 'a> Search<'s, 'a> {
             let before = finds[..at].iter().rev().find_map(|it| *it);
             let after = finds[at..].iter().find_map(|it| *it);
             let mut predictions = before.into_iter().chain(after).chain(self.usual(old));
-            finds[at] = predictions.find(|&find| self.confirm(file, window.start, find));
+            let is_confirmed = |&find: &Find<'a>| self.confirm(file, window.start, find);
+            finds[at] = predictions.find(is_confirmed);
+            if is_unprompted {
+                // After an insertion a window can hold two, and a small file has few others.
+                finds[at] = predictions.filter(is_confirmed).last().or(finds[at]);
+            }
             if finds[at].is_none() && is_unprompted && !budget.allows() {
                 return;
             }

@@ -49,6 +49,10 @@ impl Offers {
         self.candidates[1..].iter().chain(&self.outdated)
     }
 
+    pub fn candidates(&self) -> impl Iterator<Item = &Offer> {
+        self.candidates.iter()
+    }
+
     /// How many could be copied from.
     pub fn count(&self) -> usize {
         self.candidates.len()

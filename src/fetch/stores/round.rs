@@ -235,6 +235,7 @@ impl Fetch {
             books,
             checks: &self.checks,
             readers: Semaphore::new(STORES_AT_ONCE),
+            gone: Mutex::default(),
             sync: None,
         };
         let outcomes = Mutex::new(BTreeMap::new());

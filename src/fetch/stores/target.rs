@@ -1,7 +1,7 @@
 //! A store of DEST within a round: what it shares with the others, and what it keeps and deletes.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     path::Path,
     sync::Arc,
@@ -20,7 +20,9 @@ use super::{
 use crate::{
     api::Description,
     failure::Failure,
-    fetch::{context::Context, copy::Workers, options::Options, progress::Progress},
+    fetch::{
+        context::Context, copy::Workers, options::Options, progress::Progress, source::Source,
+    },
     format::{DirName, META_FILE, StoreName},
     store::{
         Snapshot,
@@ -42,8 +44,17 @@ pub struct Shared<'a> {
     pub checks: &'a Checks,
     /// A permit for each store that may hold a reader.
     pub readers: Semaphore,
+    /// The sources that a store has waited for in vain. If each further one waited as long, a tree
+    /// could take hours to fail.
+    pub gone: Mutex<HashSet<String>>,
     /// While many stores are written at once.
     pub sync: Option<Arc<SharedSync>>,
+}
+
+impl Shared<'_> {
+    pub fn is_gone(&self, source: &dyn Source) -> bool {
+        self.gone.lock().contains(&source.to_string())
+    }
 }
 
 /// For each store, the snapshot whose bytes were last verified, and when.

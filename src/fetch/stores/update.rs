@@ -211,6 +211,17 @@ impl Update<'_> {
                 Some(_) => None,
                 None => Some(shared.context.block_on(shared.readers.acquire())?),
             };
+            if bundled.is_none()
+                && self
+                    .offers
+                    .candidates()
+                    .all(|it| shared.is_gone(&*it.source))
+            {
+                let why = "it has not answered for an earlier store either";
+                return Err(Cause::Unreachable(why.into())
+                    .at(&self.offers.first().source)
+                    .into());
+            }
             let opened = self.open(bundled, least, holdings, &retry);
             let (error, next) = match opened.and_then(|it| self.attempt(it, holdings, &retry)) {
                 Err(FetchError::Transfer(error @ TransferError::Source { next, .. })) => {
@@ -220,6 +231,10 @@ impl Update<'_> {
                 outcome => return outcome,
             };
             if !self.offers.advance(next) {
+                if error.code() == Failure::Unreachable {
+                    let sources = self.offers.candidates().map(|it| it.source.to_string());
+                    shared.gone.lock().extend(sources);
+                }
                 return Err(error.into());
             }
             if last_step.replace(next) != Some(next) || next == Next::Abandon {

@@ -66,6 +66,29 @@ fn stores_that_are_left_out_take_turns_at_the_readers() {
 }
 
 #[test]
+fn a_gateway_that_has_gone_is_waited_for_once_and_not_for_each_store() {
+    let (source, dest) = (tree(4), Scratch::new());
+    let gateway = Gateway::serve(&source, &[]);
+    let proxy = Proxy::to(&gateway.url);
+    proxy.always(Route::Bundle, Fault::CutAt(100));
+    proxy.always(
+        Route::Open,
+        Fault::answer(502, &[], "no gateway is behind this proxy"),
+    );
+
+    let stores = fetch(&proxy.url, &dest, &["--timeout=300ms"]).stores(1);
+
+    assert!(
+        stores.iter().all(|it| it["code"] == "unreachable"),
+        "{stores:?}"
+    );
+    let at_once = stores
+        .iter()
+        .filter(|it| it["reason"].to_string().contains("earlier store"));
+    assert!(at_once.count() > STORES / 2, "{stores:?}");
+}
+
+#[test]
 fn a_later_round_downloads_only_the_stores_that_have_moved_on_and_prunes_them() {
     let (old, new, dest) = (tree(4), tree(5), Scratch::new());
     fetch(&Gateway::serve(&old, &[]).url, &dest, &[]).stores(0);

@@ -69,6 +69,18 @@ fn files_that_were_renamed_changed_and_joined_are_found() {
 }
 
 #[test]
+fn many_files_with_an_insertion_each_cost_no_more_than_one_does() {
+    let (mut old, mut new) = (Snapshot::new(4), Snapshot::new(5));
+    for seed in 0..16 {
+        let mut data = seeded(seed, MIB);
+        old = old.file(&seed.to_string(), &data);
+        data.splice(600_000..600_000, [7; 37]);
+        new = new.file(&seed.to_string(), data);
+    }
+    assert!(downloaded(&old, &new) <= 16 * PER_EDIT);
+}
+
+#[test]
 fn a_small_file_that_has_shifted_is_found_too() {
     let old = seeded(1, 200 * KIB);
     assert_downloads_at_most(&old, &[b"head", &old[..], b"tail"].concat(), 2 * PER_EDIT);
