@@ -90,6 +90,19 @@ impl<T: Copy> SumTable<T> {
         None
     }
 
+    /// Like [`Self::find`], for all of them in order.
+    pub fn find_each(
+        &self,
+        file: &File,
+        mut offsets: Range<u64>,
+    ) -> impl Iterator<Item = (u64, T)> {
+        std::iter::from_fn(move || {
+            let found = self.find(file, offsets.clone())?;
+            offsets.start = found.0 + 1;
+            Some(found)
+        })
+    }
+
     fn find_in(&self, bytes: &[u8]) -> Option<(usize, T)> {
         let mut sum = sum(&bytes[..WINDOW]);
         for (at, (&leaving, &entering)) in bytes.iter().zip(&bytes[WINDOW..]).enumerate() {

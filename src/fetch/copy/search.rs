@@ -9,10 +9,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
     ops::Range,
-    sync::{
-        OnceLock,
-        atomic::{AtomicI64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicI64, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
@@ -35,6 +32,8 @@ const STRETCH: usize = 256;
 /// The others are visited in ever finer passes, each within this many of its strides of a find.
 const STRIDES: [usize; 3] = [16, 4, 1];
 const NEAR: usize = 8;
+/// Data that repeats itself could have an anchor at every byte.
+const MAX_RIVALS: usize = 256;
 /// Searching is a few times slower than copying on a fast link, so only one part in this many of the
 /// changed bytes may be searched in vain.
 const SEARCHED_IN_VAIN: u64 = 32;
@@ -92,7 +91,8 @@ pub struct Search<'s, 'a> {
 
 struct Anchor<'a> {
     sum: Sum,
-    place: OnceLock<Place<'a>>,
+    /// Where it was found nearest to a prediction, and how far from that.
+    best: Mutex<Option<(u64, Place<'a>)>>,
 }
 
 /// The position of the source's file that a window has bytes of, and where they lie.
@@ -137,8 +137,11 @@ impl<'s, 'a> Search<'s, 'a> {
             }
             Ok(())
         })?;
-        let places =
-            |all: Vec<Anchor<'a>>| all.into_iter().map(|it| it.place.into_inner()).collect();
+        let places = |all: Vec<Anchor<'a>>| {
+            all.into_iter()
+                .map(|it| Some(it.best.into_inner()?.1))
+                .collect()
+        };
         let anchors = self.anchors.into_iter().map(|(at, all)| (at, places(all)));
         Ok(Found {
             anchors: anchors.collect(),
@@ -167,19 +170,21 @@ impl<'s, 'a> Search<'s, 'a> {
             }
             let before = finds[..at].iter().rev().find_map(|it| *it);
             let after = finds[at..].iter().find_map(|it| *it);
-            let mut predictions = before.into_iter().chain(after).chain(self.usual(old));
+            let predictions =
+                Vec::from_iter(before.into_iter().chain(after).chain(self.usual(old)));
             let is_confirmed = |&find: &Find<'a>| self.confirm(file, window.start, find);
-            finds[at] = predictions.find(is_confirmed);
+            let mut confirmed = predictions.iter().copied().filter(is_confirmed);
+            finds[at] = confirmed.next();
             if is_unprompted {
                 // After an insertion a window can hold two, and a small file has few others.
-                finds[at] = predictions.filter(is_confirmed).last().or(finds[at]);
+                confirmed.for_each(drop);
             }
             if finds[at].is_none() && is_unprompted && !budget.allows() {
                 return;
             }
             visited[at] = true;
             if finds[at].is_none() {
-                finds[at] = self.search_window(old.name, file, window);
+                finds[at] = self.search_window(old.name, file, window, &predictions);
                 if is_unprompted {
                     budget.count(pitch, finds[at].is_some());
                 }
@@ -217,20 +222,41 @@ impl<'s, 'a> Search<'s, 'a> {
             let anchor = self.anchors.get(&position)?.get(number as usize)?;
             (sum_at(file, place.of(number * pitch)?)? == anchor.sum).then_some(anchor)
         };
-        confirmed().map(|anchor| anchor.place.set(place)).is_some()
+        confirmed().map(|anchor| anchor.note(place, 0)).is_some()
     }
 
+    /// Data that repeats itself has other anchors than its own. So of those in the window, it takes
+    /// the one that is nearest to any of the `predictions`.
     fn search_window(
         &self,
         name: &'a FileName,
         file: &File,
         window: Range<u64>,
+        predictions: &[Find<'a>],
     ) -> Option<Find<'a>> {
-        let (offset, (position, number)) = self.table.find(file, window)?;
-        let place = Place::new(name, offset, number as u64 * self.pitch);
-        // Where the old files have it twice, either will do.
-        let _ = self.anchors[&position][number].place.set(place);
+        let mut best = None;
+        for (offset, (position, number)) in self.table.find_each(file, window).take(MAX_RIVALS) {
+            let place = Place::new(name, offset, number as u64 * self.pitch);
+            let same_file = predictions.iter().filter(|it| it.0 == position);
+            let distances = same_file.map(|it| it.1.shift.abs_diff(place.shift));
+            let found = (distances.min().unwrap_or(u64::MAX), position, number, place);
+            best = Some(best.map_or(found, |best| found.min(best)));
+            if found.0 < self.pitch || predictions.is_empty() {
+                break;
+            }
+        }
+        let (distance, position, number, place) = best?;
+        self.anchors[&position][number].note(place, distance);
         Some((position, place))
+    }
+}
+
+impl<'a> Anchor<'a> {
+    fn note(&self, place: Place<'a>, distance: u64) {
+        let mut best = self.best.lock();
+        if best.is_none_or(|(least, _)| distance < least) {
+            *best = Some((distance, place));
+        }
     }
 }
 
@@ -252,11 +278,11 @@ fn ask_for_anchors<'a>(
     answers.sort_unstable_by_key(|(span, _)| span.offset());
     let mut anchors = HashMap::<_, Vec<_>>::new();
     for (span, sum) in answers {
-        let place = OnceLock::new();
+        let best = Mutex::new(None);
         anchors
             .entry(span.file)
             .or_default()
-            .push(Anchor { sum, place });
+            .push(Anchor { sum, best });
     }
     Ok(anchors)
 }

@@ -58,18 +58,16 @@ impl<'a> Strays<'a> {
             .take(2 * MAX_BREAKS)
             .filter(|_| !table.is_empty());
         attempt.workers.each(windows, |(name, window)| {
-            let (file, mut rest) = (basis.open_file(name), window.clone());
+            let Some((file, _)) = basis.open_file(name) else {
+                return Ok(());
+            };
             // Data that repeats itself could have one at every byte.
-            for _ in 0..2 * FINER {
-                let next = file
-                    .as_ref()
-                    .and_then(|(file, _)| table.find(file, rest.clone()));
-                let Some((offset, slice)) = next else {
-                    break;
-                };
+            for (offset, slice) in table
+                .find_each(&file, window.clone())
+                .take(2 * FINER as usize)
+            {
                 let place = Place::new(name, offset, slice.offset());
                 found.lock().insert((slice.file, slice.offset()), place);
-                rest.start = offset + 1;
             }
             Ok(())
         })?;

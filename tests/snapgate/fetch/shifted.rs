@@ -96,6 +96,21 @@ fn data_that_repeats_itself_is_still_compared_in_place() {
 }
 
 #[test]
+fn an_archive_with_many_copies_of_one_member_is_not_led_astray() {
+    let member = seeded(1, 90 * KIB + 1);
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    for number in 0..60 {
+        let entry = [seeded(10 + number, 7 * KIB), member.clone()].concat();
+        if number % 6 == 0 {
+            new.extend(b"a new entry");
+        }
+        old.extend(&entry);
+        new.extend(&entry);
+    }
+    assert_downloads_at_most(&old, &new, 10 * PER_EDIT);
+}
+
+#[test]
 fn a_header_that_changes_in_every_span_costs_only_its_slice() {
     for size in [500 * KIB, 5 * MIB] {
         let old = seeded(1, size);
