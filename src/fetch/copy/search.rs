@@ -241,7 +241,7 @@ impl<'s, 'a> Search<'s, 'a> {
             let distances = same_file.map(|it| it.1.shift.abs_diff(place.shift));
             let found = (distances.min().unwrap_or(u64::MAX), position, number, place);
             best = Some(best.map_or(found, |best| found.min(best)));
-            if found.0 < self.pitch || predictions.is_empty() {
+            if found.0 < BlockSize::Slice.bytes() || predictions.is_empty() {
                 break;
             }
         }
