@@ -1,6 +1,6 @@
 //! The runtimes that serve: one for probes and whatever else is short, and lower ones for downloads.
 
-use std::{io, sync::LazyLock, thread};
+use std::{io, panic::catch_unwind, sync::LazyLock, thread};
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -27,7 +27,8 @@ pub(super) fn lowered_to(level: Level) -> Option<&'static Handle> {
 
 fn start_or_warn(level: Level) -> Option<Handle> {
     let warn = |error: &io::Error| tracing::warn!(%error, "cannot lower the priority of downloads");
-    start(level).inspect_err(warn).ok()
+    // Tokio panics if it cannot start a thread, and that must not fail every later download.
+    catch_unwind(|| start(level)).ok()?.inspect_err(warn).ok()
 }
 
 /// A thread inherits its priority, so this must be called on a normal one.

@@ -20,7 +20,7 @@ fn descriptors_and_memory_stay_flat() {
     let lease = format!("{}ms", LEASE.as_millis());
     let (store, gateway) = Gateway::with(&node::snapshot(1, 1), &["--lease", &lease]);
     // Chores open the root and its snapshots for a moment, so one look may count too many.
-    let descriptors = || gateway.process.descriptors().len();
+    let descriptors = || gateway.process.open_files_and_sockets();
     let at_start = (0..20).map(|_| descriptors()).min().unwrap();
     let (mut term, mut memory) = (1, Vec::new());
 

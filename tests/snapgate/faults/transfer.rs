@@ -89,7 +89,8 @@ impl Transfer {
     #[track_caller]
     pub fn assert_sound(&self) {
         let mut shown = entries(&self.dest);
-        shown.retain(|name| name != STAGING);
+        // A kill can also leave the next inventory half written, under a name of its own.
+        shown.retain(|name| name != STAGING && !name.starts_with(INVENTORY));
         let published = self.is_published().then_some(&self.original);
         let expected = Vec::from_iter(self.older.iter().chain(published));
         assert_eq!(shown.len(), expected.len(), "{shown:?}");

@@ -95,6 +95,17 @@ impl Process {
             .collect()
     }
 
+    /// Leaves out a runtime's own descriptors, since one starts with the first download.
+    pub fn open_files_and_sockets(&self) -> usize {
+        let mut targets = self.descriptors();
+        let is = |target: &Path, kind| target.to_string_lossy().starts_with(kind);
+        targets.retain(|target| !is(target, "anon_inode:"));
+        targets.sort();
+        // Each runtime has a copy of the socket that signals come through.
+        targets.dedup_by(|one, other| one == other && is(one, "socket:"));
+        targets.len()
+    }
+
     fn read(&self, stream: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.output.join(stream)).unwrap()).into_owned()
     }
