@@ -42,6 +42,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let ran =
         runtime.block_on(runtime.spawn_blocking(move || child::run(args.port, args.throttle)));
     // Copies and downloads end with the process. What has arrived stays in staging.
-    runtime.shutdown_background();
     ran?.map(|()| ExitCode::SUCCESS)
 }

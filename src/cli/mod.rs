@@ -4,6 +4,7 @@ mod arguments;
 mod child;
 mod create;
 mod demo;
+mod exit;
 mod failure;
 mod fetch;
 mod inspect;
@@ -50,7 +51,11 @@ pub fn command() -> clap::Command {
 }
 
 /// Exits with 0 when done, 1 on failure and 2 on wrong usage.
-pub fn run() -> ExitCode {
+pub fn run() -> ! {
+    exit::exit(run_command())
+}
+
+fn run_command() -> ExitCode {
     let as_json = arguments::asks_for_json(&command());
     let matches = arguments::parse(command());
     let matches = matches.unwrap_or_else(|error| failure::exit_with_usage(&error, as_json));

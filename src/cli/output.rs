@@ -12,7 +12,9 @@ use crate::text::inert_lines;
 /// Prints a result, as text or JSON. Names in text go through [`inert`] first, since a newline is
 /// the one unprintable character that passes here. A reader that has left, like `head`, is no failure.
 pub fn print(text: impl Display) -> io::Result<()> {
-    match io::stdout().write_all(inert_lines(&text.to_string()).as_bytes()) {
+    let mut stdout = io::stdout().lock();
+    let written = stdout.write_all(inert_lines(&text.to_string()).as_bytes());
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }

@@ -75,8 +75,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _log = Log::start(args.log_format)?;
     let runtime = runtime()?;
     let served = runtime.block_on(serve(args));
-    // A read that is stuck on the disk must not hold up the exit.
-    runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }
 

@@ -18,7 +18,7 @@ pub fn interruptible(timeout: Duration, bar: &Bar) -> io::Result<Context> {
         signals.next().await;
         stopped.interrupt();
         signals.next().await;
-        std::process::exit(1);
+        super::exit::exit(std::process::ExitCode::FAILURE);
     });
     Ok(context.clone())
 }

@@ -1,6 +1,6 @@
 //! The runtimes that serve: one for probes and whatever else is short, and lower ones for downloads.
 
-use std::{io, panic::catch_unwind, sync::LazyLock, thread};
+use std::{io, mem::ManuallyDrop, panic::catch_unwind, sync::LazyLock, thread};
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -9,9 +9,10 @@ use crate::priority::Level;
 /// Tasks run between looks at the sockets. Ours are long, so the default of 61 delays probes.
 const EVENT_INTERVAL: u32 = 8;
 
-/// The one that accepts connections.
-pub fn runtime() -> io::Result<Runtime> {
-    builder().build()
+/// The one that accepts connections. It ends only with the process: a connection that has moved on
+/// still uses its timers, and a read that is stuck on the disk must not hold up the exit.
+pub fn runtime() -> io::Result<ManuallyDrop<Runtime>> {
+    builder().build().map(ManuallyDrop::new)
 }
 
 /// The one whose threads have a lowered `level`. It starts with its first download.

@@ -332,7 +332,7 @@ fn it_ends_with_its_stdin_even_in_the_middle_of_a_copy() {
     for child in [&mut install.follower, &mut install.leader] {
         drop(child.process.stdin.take());
         let status = wait_for("the child ends", || child.process.try_wait().unwrap());
-        assert!(status.success());
+        assert!(status.success(), "{status}");
     }
 }
 
