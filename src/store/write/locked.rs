@@ -54,12 +54,12 @@ impl<'a> LockedStore<'a> {
         guard.check(path)?;
         let absolute = std::path::absolute(path).doing("resolve", path)?;
         let parents = create(&absolute)?;
-        let lock = Lock::take(path)?;
-        let shared_sync = shared_sync.filter(|it| it.covers(&lock.directory)).cloned();
+        let shared_sync = shared_sync.filter(|it| it.covers(path)).cloned();
         // A shared sync comes before any rename, and takes them along.
         if shared_sync.is_none() {
             sync_each(&parents)?;
         }
+        let lock = Lock::take(path)?;
         let store = existing_store(path)?.ok_or(io::ErrorKind::NotFound);
         Ok(Self {
             path: path.into(),

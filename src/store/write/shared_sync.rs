@@ -3,12 +3,12 @@
 //! A small store needs eight syncs of its own, and each waits for the disk. With this it waits twice,
 //! in company: before its rename, and after it.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, os::unix::fs::MetadataExt, path::Path};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::io::Errno;
 
-use crate::disk::{Stat, filesystem::can_trust_syncfs};
+use crate::disk::filesystem::can_trust_syncfs;
 
 #[derive(Debug)]
 pub struct SharedSync {
@@ -35,15 +35,15 @@ impl SharedSync {
             .ok()
             .filter(|it| can_trust_syncfs(it))?;
         Some(Self {
-            device: Stat::of(&handle).ok()?.identity.device,
+            device: handle.metadata().ok()?.dev(),
             handle,
             state: Mutex::default(),
             has_ended: Condvar::new(),
         })
     }
 
-    pub(super) fn covers(&self, file: &File) -> bool {
-        Stat::of(file).is_ok_and(|stat| stat.identity.device == self.device)
+    pub(super) fn covers(&self, directory: &Path) -> bool {
+        directory.metadata().is_ok_and(|it| it.dev() == self.device)
     }
 
     /// Returns once all that was written before the call is durable.
