@@ -73,9 +73,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.priority.apply();
     Descriptors::raise_limit();
     let _log = Log::start(args.log_format)?;
-    let runtime = runtime()?;
-    let served = runtime.block_on(serve(args));
-    served.map(|()| ExitCode::SUCCESS)
+    runtime()?.block_on(serve(args))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {

@@ -49,7 +49,7 @@ impl Attempt<'_> {
             .request(|| self.remote.reader.sums(blocks, self.traffic))
     }
 
-    /// Each of `blocks` with its sum, in any order. A source that has no sums gives none.
+    /// Each of `blocks` with its sum, by file and then by offset. A source that has no sums gives none.
     pub(super) fn sums_in_parallel(
         &self,
         blocks: &[Block],
@@ -61,7 +61,9 @@ impl Attempt<'_> {
                 answers.lock().extend(blocks.iter().copied().zip(sums));
                 Ok(())
             })?;
-        Ok(answers.into_inner())
+        let mut answers = answers.into_inner();
+        answers.sort_unstable_by_key(|(block, _)| (block.file, block.offset()));
+        Ok(answers)
     }
 
     /// Downloads `missing`, going on from the last good block after a failure.

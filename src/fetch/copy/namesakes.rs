@@ -36,8 +36,7 @@ pub fn look_again<'a>(
             }
         }
     }
-    let mut sums = attempt.sums_in_parallel(&slices)?;
-    sums.sort_unstable_by_key(|(slice, _)| (slice.file, slice.offset()));
+    let sums = attempt.sums_in_parallel(&slices)?;
     for sums in sums.chunk_by(|a, b| a.0.file == b.0.file) {
         let position = sums[0].0.file;
         let name = matches[&position].name();

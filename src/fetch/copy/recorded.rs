@@ -22,18 +22,12 @@ pub fn claimed<'a>(record: &'a [(FileName, Recorded)], files: &[RemoteFile]) -> 
         Some(hash) => old.blake3 == **hash,
         None => old.identity.is_some() && old.identity == file.identity,
     };
-    // Only a renamed file is looked for in this way.
-    let mut by_identity = None;
-    let mut find = |file: &RemoteFile| {
-        if let Some(&namesake) = by_name.get(&file.name).filter(|it| is_same(file, &it.1)) {
-            return Some(namesake);
-        }
-        let by_identity: &HashMap<_, _> = by_identity.get_or_insert_with(|| {
-            let identified = record.iter().filter_map(|it| Some((it.1.identity?, it)));
-            identified.collect()
-        });
-        let found = by_identity.get(&file.identity?).copied();
-        found.filter(|it| is_same(file, &it.1))
+    let identified = record.iter().filter_map(|it| Some((it.1.identity?, it)));
+    let by_identity: HashMap<_, _> = identified.collect();
+    let find = |file: &RemoteFile| {
+        let renamed = file.identity.and_then(|it| by_identity.get(&it));
+        let mut candidates = by_name.get(&file.name).into_iter().chain(renamed).copied();
+        candidates.find(|it| is_same(file, &it.1))
     };
     let claim = |(position, file): (usize, &RemoteFile)| {
         let (name, old) = find(file).filter(|it| file.size > 0 && it.1.size == file.size)?;

@@ -274,10 +274,8 @@ fn ask_for_anchors<'a>(
             spans.extend(offsets.map(|at| Block::at(position, size, at, BlockSize::Span)));
         }
     }
-    let mut answers = attempt.sums_in_parallel(&spans)?;
-    answers.sort_unstable_by_key(|(span, _)| span.offset());
     let mut anchors = HashMap::<_, Vec<_>>::new();
-    for (span, sum) in answers {
+    for (span, sum) in attempt.sums_in_parallel(&spans)? {
         let best = Mutex::new(None);
         anchors
             .entry(span.file)

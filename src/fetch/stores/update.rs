@@ -9,6 +9,8 @@ use std::{
     time::SystemTime,
 };
 
+use tokio::sync::SemaphorePermit;
+
 use super::{
     batch::Batch,
     error::FetchError,
@@ -58,7 +60,7 @@ struct Installed {
 /// What became of the store, and its newest snapshot then.
 type Updated = Result<(Status, Held), FetchError>;
 
-impl Update<'_> {
+impl<'a> Update<'a> {
     /// Installs the source's newest snapshot, in the place of a `damaged` one if that is its name.
     pub fn install_and_catch_up(
         &mut self,
@@ -207,21 +209,10 @@ impl Update<'_> {
             retry.begin_attempt(last_step, self.offers.count() - 1);
             let (shared, batch) = (self.target.shared, self.batch.take());
             let bundled = batch.and_then(|it| it.take(self.offers.first(), shared.workers));
-            let _turn = match bundled {
-                Some(_) => None,
-                None => Some(shared.context.block_on(shared.readers.acquire())?),
-            };
-            if bundled.is_none()
-                && self
-                    .offers
-                    .candidates()
-                    .all(|it| shared.is_gone(&*it.source))
-            {
-                let why = "it has not answered for an earlier store either";
-                return Err(Cause::Unreachable(why.into())
-                    .at(&self.offers.first().source)
-                    .into());
-            }
+            let _turn = bundled
+                .is_none()
+                .then(|| self.turn_at_a_reader())
+                .transpose()?;
             let opened = self.open(bundled, least, holdings, &retry);
             let (error, next) = match opened.and_then(|it| self.attempt(it, holdings, &retry)) {
                 Err(FetchError::Transfer(error @ TransferError::Source { next, .. })) => {
@@ -243,7 +234,23 @@ impl Update<'_> {
         }
     }
 
-    /// Opens the first offer's newest snapshot, unless that has come `bundled`. Its index must be `least` or more.
+    /// Fails if an earlier store has waited in vain for each of our sources.
+    fn turn_at_a_reader(&self) -> Result<SemaphorePermit<'a>, TransferError> {
+        let shared = self.target.shared;
+        let turn = shared.context.block_on(shared.readers.acquire())?;
+        if self
+            .offers
+            .candidates()
+            .all(|it| shared.is_gone(&*it.source))
+        {
+            let why = "it has not answered for an earlier store either";
+            return Err(Cause::Unreachable(why.into()).at(&self.offers.first().source));
+        }
+        Ok(turn.expect("it is never closed"))
+    }
+
+    /// Opens the first offer's newest snapshot, unless that has come `bundled`. Its index must be
+    /// `least` or more.
     fn open(
         &self,
         mut bundled: Option<RemoteSnapshot>,
