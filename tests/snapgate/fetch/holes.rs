@@ -15,6 +15,11 @@ const HUGE: u64 = 1 << 40;
 /// Bytes, and their offset.
 type Data = (u64, &'static [u8]);
 
+/// Elsewhere, as on a container's overlay, a fresh file's holes are read, and these are too many.
+fn holes_are_believed() -> bool {
+    machine_allows("stat -f -c %T . | grep -Eq '^(ext2/ext3|xfs|btrfs|tmpfs)$'")
+}
+
 /// Makes `path` a file of `size` bytes that has only these data.
 fn write_sparse(path: &Path, size: u64, data: &[Data]) {
     let file = File::create(path).unwrap();
@@ -39,6 +44,9 @@ fn assert_huge(path: &Path, data: &[Data]) {
 
 #[test]
 fn a_terabyte_of_holes_is_fetched_followed_verified_and_restored() {
+    if !holes_are_believed() {
+        return;
+    }
     let pair = Pair::new(&Snapshot::of_data(3, "first"));
     let (early, late) = (HUGE / 3, HUGE - 5);
     let steps: [(u64, [Data; 2]); 3] = [
@@ -73,6 +81,9 @@ fn a_terabyte_of_holes_is_fetched_followed_verified_and_restored() {
 
 #[test]
 fn staged_bytes_do_not_survive_in_a_long_hole() {
+    if !holes_are_believed() {
+        return;
+    }
     let pair = Pair::new(&Snapshot::of_data(4, ""));
     write_sparse(&pair.source.join("snapshot_4/data"), HUGE, &[(0, b"data")]);
     fs::create_dir_all(pair.dest.join(STAGING)).unwrap();
